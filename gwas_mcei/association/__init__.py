@@ -1,0 +1,1 @@
+"""Score tests, tails, the baselines, and the scan that ties the stages together."""

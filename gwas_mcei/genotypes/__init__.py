@@ -1,0 +1,1 @@
+"""Genotype formats in, packed blocks and their products out."""

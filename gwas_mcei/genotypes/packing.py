@@ -1,0 +1,51 @@
+"""Blocks of genotypes, and conversions between their two forms.
+
+A block holds one variant a row and counts the effect allele. It is either
+- packed: uint8, four hard calls a byte as in a .bed (00 two copies, 01 missing, 10 one, 11 none), or
+- dense: float32 dosages from 0 to 2, NaN where missing.
+"""
+
+import numpy as np
+
+_BYTE_TO_COUNTS = np.array([2, np.nan, 1, 0], np.float32)[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
+
+
+def packed_width(n_samples: int) -> int:
+    """Return the bytes that one variant takes."""
+    return (n_samples + 3) // 4
+
+
+def is_packed(block: np.ndarray) -> bool:
+    """Return whether a block holds two-bit calls and not dosages."""
+    return block.dtype == np.uint8
+
+
+def to_dense(block: np.ndarray, n_samples: int) -> np.ndarray:
+    """Return a block of either form as (variants, samples) float32."""
+    if not is_packed(block):
+        return block
+    return _BYTE_TO_COUNTS.take(block, axis=0).reshape(len(block), 4 * block.shape[1])[:, :n_samples]
+
+
+def to_packed(block: np.ndarray) -> np.ndarray:
+    """Return a block of either form packed; dosages round to the nearest call."""
+    if is_packed(block):
+        return block
+    # Every comparison with NaN is false, which leaves the code for a missing call.
+    high, low = block < 1.5, ~(block >= 0.5)
+    return pack_codes(high.view(np.uint8) * np.uint8(2) | low.view(np.uint8))
+
+
+def pack_codes(codes: np.ndarray) -> np.ndarray:
+    """Pack (variants, samples) two-bit codes, held one a byte."""
+    padded = np.zeros((len(codes), 4 * packed_width(codes.shape[1])), np.uint8)
+    padded[:, : codes.shape[1]] = codes
+    # One multiplication gathers the four codes of a word in its top byte.
+    return (padded.view("<u4") * np.uint32(0x01041040) >> np.uint32(24)).astype(np.uint8)
+
+
+def take_samples(block: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """Return the block for the given sample numbers, in that order and in the same form."""
+    if not is_packed(block):
+        return block.take(samples, axis=1)
+    return pack_codes(block.take(samples // 4, axis=1) >> (2 * (samples % 4)).astype(np.uint8) & np.uint8(3))

@@ -1,0 +1,1 @@
+"""Residuals and outcome models, per trait."""

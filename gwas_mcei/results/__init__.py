@@ -1,0 +1,1 @@
+"""Result files, other tools' files, comparison, plots and the report."""

@@ -1,0 +1,1 @@
+"""Cohorts with known truth, and the paper's simulation."""

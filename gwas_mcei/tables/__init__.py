@@ -1,0 +1,1 @@
+"""Traits, covariates and sample matching."""
