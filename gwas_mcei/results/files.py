@@ -1,0 +1,255 @@
+"""Result files: one row a variant, as TSV, gzipped TSV or Parquet."""
+
+import gzip
+import hashlib
+import io
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from gwas_mcei.atomic import staged
+from gwas_mcei.errors import InputError
+
+# A status's code is its place here.
+STATUSES = (
+    "ok",
+    "low_mac",
+    "low_maf",
+    "low_call_rate",
+    "low_info",
+    "monomorphic",
+    "collinear",
+    "multiallelic",
+    "no_calls",
+    "failed",
+)
+SUFFIXES = {"tsv": ".tsv", "tsv.gz": ".tsv.gz", "parquet": ".parquet"}
+COLUMNS = {
+    "chromosome": pl.String,
+    "base_pair_location": pl.Int64,
+    "effect_allele": pl.String,
+    "other_allele": pl.String,
+    "beta": pl.Float64,
+    "standard_error": pl.Float64,
+    "effect_allele_frequency": pl.Float64,
+    "p_value": pl.Float64,
+    "neg_log_10_p_value": pl.Float64,
+    "snp": pl.String,
+    "n": pl.Int32,
+    "status": pl.String,
+}
+EXTRA_COLUMNS = {"info": pl.Float64, "n_cases": pl.Int32, "n_controls": pl.Int32}
+# The result's name for each column of `Genotypes.variants` that it repeats.
+VARIANT_COLUMNS = {
+    "chromosome": "chromosome",
+    "position": "base_pair_location",
+    "effect_allele": "effect_allele",
+    "other_allele": "other_allele",
+    "id": "snp",
+}
+CHUNK_ROWS = 200_000
+_FLOAT32_DECADES = 37
+_MAX_STEM_BYTES = 120
+_RESERVED_STEM = re.compile(r"confounders$|(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³]) *(\.|$)", re.IGNORECASE)
+_FORMULA = re.compile(r"\s*[=+\-@](?!\d*\.?\d*$)")
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """One trait's results, an array element a variant. Floats are NaN where missing; `status` indexes `STATUSES`."""
+
+    beta: np.ndarray
+    standard_error: np.ndarray
+    frequency: np.ndarray
+    neg_log_10_p: np.ndarray
+    n: np.ndarray
+    status: np.ndarray
+    extra: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+class ResultWriter:
+    """Writes the results of any number of traits for one table of variants."""
+
+    def __init__(self, variants: pd.DataFrame) -> None:
+        self._variants = variant_table(variants)
+
+    def write(self, path: Path, statistics: Statistics) -> None:
+        """Write a result file, whole or not at all, in the format that its suffix names."""
+        write_results(Path(path), self._table(statistics))
+
+    def frame(self, statistics: Statistics) -> pd.DataFrame:
+        """Return the results with the columns of a result file."""
+        return to_pandas(self._table(statistics).collect())
+
+    def _table(self, statistics: Statistics) -> pl.LazyFrame:
+        arrays = {
+            "beta": statistics.beta,
+            "standard_error": statistics.standard_error,
+            "effect_allele_frequency": statistics.frequency,
+            "neg_log_10_p_value": statistics.neg_log_10_p,
+            "n": statistics.n,
+            "status": statistics.status,
+            **statistics.extra,
+        }
+        table = self._variants.hstack([pl.Series(name, array, nan_to_null=True) for name, array in arrays.items()])
+        return (
+            table.lazy()
+            .with_columns(
+                p_value=10.0 ** -pl.col("neg_log_10_p_value").cast(pl.Float64),
+                status=pl.col("status").replace_strict(dict(enumerate(STATUSES)), return_dtype=pl.String),
+            )
+            .select(*COLUMNS, *statistics.extra)
+            .cast({name: kind for name, kind in (COLUMNS | EXTRA_COLUMNS).items() if name in arrays})
+        )
+
+
+def variant_table(variants: pd.DataFrame) -> pl.DataFrame:
+    """Return `Genotypes.variants` under the names and types of a result file."""
+    return pl.DataFrame(
+        [pl.Series(name, variants[source].to_numpy(), dtype=COLUMNS[name]) for source, name in VARIANT_COLUMNS.items()]
+    )
+
+
+def write_results(path: Path, *parts: pl.LazyFrame) -> None:
+    """Write tables with the columns of a result file, one after another, to one file."""
+    with staged(path) as draft:
+        if path.suffix != ".parquet":
+            write_text(draft, (_printable(chunk) for part in parts for chunk in chunks(part)))
+            return
+        try:
+            pl.concat(parts).sink_parquet(draft, compression_level=1)
+        except pl.exceptions.ComputeError as error:  # How polars reports a full disk in this format.
+            raise OSError(f"{path}: {error}") from error
+
+
+def chunks(table: pl.LazyFrame) -> Iterable[pl.DataFrame]:
+    """Yield a table in pieces of bounded size; the first is empty, and gives the header."""
+    yield table.clear().collect()
+    yield from table.collect_batches(chunk_size=CHUNK_ROWS, maintain_order=True)
+
+
+def write_text(path: Path, tables: Iterable[pl.DataFrame], *, missing: str = "NA") -> None:
+    """Write tables as one TSV, gzipped if the name ends in .gz."""
+    with path.open("wb") as file:
+        for number, table in enumerate(tables):
+            text = io.BytesIO()
+            table.write_csv(text, separator="\t", null_value=missing, quote_style="never", include_header=number == 0)
+            file.write(gzip.compress(text.getbuffer(), 1, mtime=0) if path.suffix == ".gz" else text.getbuffer())
+
+
+def _printable(table: pl.DataFrame) -> pl.DataFrame:
+    """Shorten floats to about seven digits, and spell out the p-values that no float holds."""
+    columns = [p_value_text(table["neg_log_10_p_value"])]
+    for column in table.drop("p_value"):
+        if column.dtype == pl.Float64:
+            size = column.abs()
+            if not ((size > 10.0**_FLOAT32_DECADES) | ((size > 0) & (size < 10.0**-_FLOAT32_DECADES))).any():
+                columns.append(column.cast(pl.Float32))
+    return table.with_columns(columns)
+
+
+def p_value_text(neg_log_10_p: pl.Series) -> pl.Series:
+    """Return p-values as text, however small they are."""
+    logs = neg_log_10_p.cast(pl.Float64).to_numpy()
+    text = pl.Series("p_value", (10.0**-logs).astype(np.float32), nan_to_null=True).cast(pl.String)
+    tiny = np.flatnonzero((logs > _FLOAT32_DECADES) & np.isfinite(logs))
+    return text.scatter(tiny, [format_p(log, digits=7) for log in logs[tiny]]) if len(tiny) else text
+
+
+def format_p(neg_log_10_p: float, *, digits: int = 2) -> str:
+    """Return one p-value in scientific notation, worked out from its logarithm."""
+    if not np.isfinite(neg_log_10_p):
+        return "0" if neg_log_10_p > 0 else "NA"
+    decades = int(neg_log_10_p)
+    mantissa, exponent = f"{10.0 ** (decades - neg_log_10_p):.{digits - 1}e}".split("e")
+    return f"{mantissa}e{int(exponent) - decades}"
+
+
+def scan_results(path: Path) -> pl.LazyFrame:
+    """Return a result file of any of the three formats as a lazy table."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        if path.suffix == ".parquet":
+            table = pl.scan_parquet(path, glob=False)
+        else:
+            # Read as text first: NA is a missing number, but a proper name for a variant.
+            table = pl.scan_csv(path, separator="\t", quote_char=None, infer_schema=False, glob=False)
+        schema = table.collect_schema()
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise unreadable(path, error) from error
+    if absent := [name for name in COLUMNS if name not in schema]:
+        raise InputError(f"{path}: not a gwas-mcei result file: it has no column {absent[0]}")
+    return table.with_columns(
+        pl.when(pl.col(name) != "NA").then(pl.col(name)).cast(kind)
+        for name, kind in (COLUMNS | EXTRA_COLUMNS).items()
+        if kind != pl.String and schema.get(name) == pl.String
+    )
+
+
+def load_results(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """Return the named columns of a result file, or all of them."""
+    try:
+        return scan_results(path).select(columns or pl.all()).collect(engine="streaming")
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: Path, error: Exception) -> InputError:
+    """Return the one-line error for a table that could not be parsed."""
+    return InputError(f"{path}: damaged or cut short: {str(error).partition(chr(10))[0]}")
+
+
+def read_results(path: str | Path) -> pd.DataFrame:
+    """Return a result file. Below 1e-308 `p_value` is 0, and `neg_log_10_p_value` holds the value."""
+    return to_pandas(load_results(Path(path)))
+
+
+def to_pandas(table: pl.DataFrame) -> pd.DataFrame:
+    """Convert column by column, since polars's own conversion needs pyarrow."""
+    return pd.DataFrame({column.name: column.to_numpy() for column in table})
+
+
+def file_stems(names: Sequence[str]) -> dict[str, str]:
+    """Return a distinct file stem for each trait name, safe on Linux, macOS and Windows.
+
+    A name that is unsafe, or that another matches but for letter case, is cleaned and gets a digest of itself.
+    """
+    stems = {name: name if _is_safe(name) else _tagged(name) for name in names}
+    uses = Counter(_folded(stem) for stem in stems.values())
+    return {name: stem if uses[_folded(stem)] == 1 else _tagged(name) for name, stem in stems.items()}
+
+
+def _is_safe(name: str) -> bool:
+    ordinary = re.fullmatch(r"\w([\w .,+=%@#()\[\]-]*[\w+%)\]-])?", name)
+    return bool(ordinary) and len(name.encode()) <= _MAX_STEM_BYTES and not _RESERVED_STEM.match(name)
+
+
+def _tagged(name: str) -> str:
+    cleaned = re.sub(r"\W+", "_", name).strip("_").encode()[: _MAX_STEM_BYTES - 9].decode(errors="ignore")
+    return f"{cleaned or 'trait'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
+def _folded(stem: str) -> str:
+    return unicodedata.normalize("NFKC", stem).casefold()
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write a small TSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = frame.rename(columns=_as_text)
+    for place, kind in enumerate(safe.dtypes):
+        if not pd.api.types.is_numeric_dtype(kind):
+            safe.isetitem(place, safe.iloc[:, place].astype(object).map(_as_text))
+    with staged(Path(path)) as draft:
+        safe.to_csv(draft, sep="\t", index=False, na_rep="NA", float_format="%.7g", lineterminator="\n")
+
+
+def _as_text(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
