@@ -1,0 +1,76 @@
+"""The sample and variant tables, in the one form that every format gives them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.source import FEMALE, MALE, UNKNOWN_SEX
+
+MAX_SAMPLES = 20_000_000
+MAX_VARIANTS = 500_000_000
+_SEX_CODES = {"1": MALE, "m": MALE, "male": MALE, "2": FEMALE, "f": FEMALE, "female": FEMALE}
+
+
+def check_counts(source: Path | str, *, n_samples: int = 1, n_variants: int = 1) -> None:
+    """Refuse genotypes that are empty or past the limits."""
+    for count, limit, what in (n_samples, MAX_SAMPLES, "samples"), (n_variants, MAX_VARIANTS, "variants"):
+        if count < 1:
+            raise InputError(f"{source} holds no {what}")
+        if count > limit:
+            raise InputError(f"{source} holds more than {limit:,} {what}, which is the limit: split it")
+
+
+def sample_table(
+    source: Path | str, *, iid: ArrayLike, fid: ArrayLike | None = None, sex: ArrayLike | None = None
+) -> pd.DataFrame:
+    """Return `Genotypes.samples`. Sex is given as PLINK's codes or as words."""
+    samples = pd.DataFrame({"fid": "" if fid is None else np.asarray(fid, object), "iid": np.asarray(iid, object)})
+    check_counts(source, n_samples=len(samples))
+    if (repeated := samples.duplicated()).any():
+        examples = ", ".join(" ".join(row).strip() for row in samples[repeated].head(3).to_numpy())
+        raise InputError(f"{source}: repeated sample IDs, such as {examples}: give each sample its own ID")
+    samples["sex"] = np.int8(UNKNOWN_SEX)
+    if sex is not None:
+        words = pd.Series(np.asarray(sex, object)).astype(str).str.lower().str.removesuffix(".0")
+        samples["sex"] = words.map(_SEX_CODES).fillna(UNKNOWN_SEX).astype(np.int8)
+    return samples
+
+
+def variant_table(
+    *,
+    chromosome: ArrayLike,
+    id: ArrayLike,
+    position: ArrayLike,
+    effect_allele: ArrayLike,
+    other_allele: ArrayLike,
+    multiallelic: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """Return `Genotypes.variants`. Unless told, a row is multiallelic if it lists alleles with a comma."""
+    effect, other = pd.Categorical(effect_allele), pd.Categorical(other_allele)
+    if multiallelic is None:
+        multiallelic = _lists_alleles(effect) | _lists_alleles(other)
+    columns = {
+        "chromosome": pd.Categorical(chromosome),
+        "id": np.asarray(id, object),
+        "position": np.asarray(position, np.int64),
+        "effect_allele": effect,
+        "other_allele": other,
+        "multiallelic": np.asarray(multiallelic, bool),
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def stack_variants(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join variant tables end to end, keeping their columns categorical."""
+    columns = {}
+    for name, column in tables[0].items():
+        join = pd.api.types.union_categoricals if column.dtype == "category" else np.concatenate
+        columns[name] = join([table[name] for table in tables])
+    return pd.DataFrame(columns, copy=False)
+
+
+def _lists_alleles(alleles: pd.Categorical) -> np.ndarray:
+    return np.array(["," in allele for allele in alleles.categories], bool)[alleles.codes]

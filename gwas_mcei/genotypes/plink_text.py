@@ -1,0 +1,147 @@
+"""PLINK's text tables: .fam, .psam and Oxford .sample for samples; .bim and .pvar for variants."""
+
+import csv
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.metadata import MAX_SAMPLES, MAX_VARIANTS, check_counts, sample_table, variant_table
+
+_FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
+_BIM_COLUMNS = {5: ["CHROM", "ID", "POS", "ALT", "REF"], 6: ["CHROM", "ID", "CM", "POS", "ALT", "REF"]}
+_VARIANT_TYPES = {"CHROM": "category", "ID": object, "POS": np.float64, "ALT": "category", "REF": "category"}
+_MAX_POSITION = 2**53
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Open a text file that its ending says is plain, gzip or zstd; bytes that cannot be decoded are refused."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            yield file  # type: ignore[misc]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path} cannot be decompressed ({error}): copy it again") from error
+
+
+def numbered_fields(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the fields of each line that is neither blank nor a `##` comment."""
+    from io import TextIOWrapper
+
+    with open_bytes(path) as file:
+        for number, line in enumerate(TextIOWrapper(file, encoding="utf-8-sig"), 1):
+            if "\0" in line:
+                raise InputError(f"{path}, line {number}: not UTF-8 text: save it as UTF-8")
+            if not line.startswith("##") and (fields := line.split()):
+                yield number, fields
+
+
+def read_samples(path: Path) -> pd.DataFrame:
+    """Read a .fam, or a .psam or .sample with its header."""
+    lines = numbered_fields(path)
+    rows: list[list[str]] = []
+    for number, fields in islice(lines, MAX_SAMPLES + 3):
+        if rows and len(fields) != len(rows[0]):
+            raise _uneven(path, number, fields, len(rows[0]))
+        rows.append(fields)
+    check_counts(path, n_samples=len(rows) and 1)
+    names = [name.strip('"').lstrip("#").upper() for name in rows[0]]
+    if len(rows) > 1 and rows[1][0] == "0" and {*rows[1]} <= {*"0DCPB"} and names[0].startswith("ID"):
+        # An Oxford .sample has one or two ID columns, marked 0 in its second line, which gives each column's type.
+        ids = ["FID", "IID"] if names[1:2] == ["ID_2"] else ["IID"]
+        names, rows = ids + names[len(ids) :], rows[2:]
+    elif "IID" in names[:2]:
+        rows = rows[1:]
+    elif len(names) >= len(_FAM_COLUMNS):
+        names = _FAM_COLUMNS
+    else:
+        raise InputError(f"{path}: expected a header, or the columns {' '.join(_FAM_COLUMNS)}, between spaces or tabs")
+    fid, iid, sex = (
+        [_unquoted(row[index]) for row in rows] if (index := _place(name, names)) is not None else None
+        for name in ("FID", "IID", "SEX")
+    )
+    return sample_table(path, iid=iid or [], fid=fid, sex=sex)
+
+
+def read_variants(path: Path) -> pd.DataFrame:
+    """Read a .bim, or a .pvar with its header. The effect allele is .bim column 5, which a .pvar calls ALT."""
+    first_line, fields = next(numbered_fields(path), (0, []))
+    check_counts(path, n_variants=len(fields))
+    has_header = fields[0].upper() == "#CHROM"
+    names = [name.lstrip("#").upper() for name in fields] if has_header else _BIM_COLUMNS.get(len(fields), [])
+    if not {*_VARIANT_TYPES} <= {*names}:
+        raise InputError(
+            f"{path}, line {first_line}: expected the columns chromosome, ID, centimorgans, position and two alleles, "
+            "between spaces or tabs, or a #CHROM header with POS, ID, REF and ALT"
+        )
+    places = {name: names.index(name) for name in _VARIANT_TYPES}
+    types = dict.fromkeys(range(len(names)), "S1") | {places[name]: kind for name, kind in _VARIANT_TYPES.items()}
+    try:
+        with open_bytes(path) as file:
+            table = pd.read_csv(
+                file,
+                sep=r"\s+",
+                header=None,
+                skiprows=first_line if has_header else first_line - 1,
+                # A .pvar's INFO may be huge, and may hold spaces. A .bim's columns are all counted.
+                usecols=list(places.values()) if has_header else None,
+                dtype=types,
+                na_filter=False,
+                quoting=csv.QUOTE_NONE,
+                nrows=MAX_VARIANTS + 1,
+            )
+        position = table[places["POS"]].to_numpy()
+        if (table[max(places.values())] == "").any() or not _are_positions(position):
+            raise ValueError("a line is incomplete")
+    except ValueError as error:
+        raise _first_fault(path, names, has_header) or InputError(f"{path} holds no readable variants") from error
+    check_counts(path, n_variants=len(table))
+    chromosome, id, effect, other = (table[places[name]] for name in ("CHROM", "ID", "ALT", "REF"))
+    if any(label.startswith('"') for column in (chromosome, effect) for label in column.cat.categories):
+        chromosome, id, effect, other = (column.map(_unquoted) for column in (chromosome, id, effect, other))
+    return variant_table(chromosome=chromosome, id=id, position=position, effect_allele=effect, other_allele=other)
+
+
+def _first_fault(path: Path, names: list[str], has_header: bool) -> InputError | None:
+    """Find, slowly, the line that the fast parser stopped at."""
+    needed = 1 + max(map(names.index, _VARIANT_TYPES))
+    for number, fields in islice(numbered_fields(path), has_header, None):
+        if len(fields) < needed or (len(fields) > needed and not has_header):
+            return _uneven(path, number, fields, len(names))
+        position = fields[names.index("POS")]
+        try:
+            is_position = _are_positions(np.array(float(position)))
+        except ValueError:
+            is_position = False
+        if not is_position:
+            return InputError(f"{path}, line {number}: the position {position!r} is not a whole number")
+    return None
+
+
+def _are_positions(values: np.ndarray) -> bool:
+    return bool(((values == np.rint(values)) & (np.abs(values) <= _MAX_POSITION)).all())
+
+
+def _uneven(path: Path, number: int, fields: list[str], expected: int) -> InputError:
+    return InputError(
+        f"{path}, line {number}: {len(fields)} columns where {expected} are expected: "
+        "no value may be empty or hold a space"
+    )
+
+
+def _place(name: str, names: list[str]) -> int | None:
+    return names.index(name) if name in names else None
+
+
+def _unquoted(text: str) -> str:
+    """R's write.table quotes text by default."""
+    return text[1:-1] if len(text) > 2 and text[0] == text[-1] == '"' else text
