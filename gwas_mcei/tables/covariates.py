@@ -1,0 +1,147 @@
+"""Covariates: numbers and categories as columns, and an orthonormal basis of them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.source import Genotypes
+from gwas_mcei.tables.aligned import AlignedTable, read_aligned
+from gwas_mcei.tables.column import MINUS_NINE_CHOICES, Column, check_choice, shown
+from gwas_mcei.tables.text import TableSource
+
+log = logging.getLogger(__name__)
+
+MAX_CATEGORIES = 500
+# A covariate is redundant if earlier ones leave less than this share of its standard deviation.
+REDUNDANCY = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """(samples, columns) float64 values with no intercept. A sample that lacks any covariate has a row of NaN."""
+
+    names: tuple[str, ...]
+    values: np.ndarray
+
+
+def load_covariates(
+    source: TableSource | None,
+    genotypes: Genotypes,
+    *,
+    names: Sequence[str] | None = None,
+    categorical: Sequence[str] = (),
+    minus_nine: str = "auto",
+) -> Covariates:
+    """Return the named and the `categorical` columns, or all columns. A category becomes a column `name=category`."""
+    check_choice("--minus-nine", minus_nine, MINUS_NINE_CHOICES)
+    none = Covariates((), np.empty((genotypes.n_samples, 0)))
+    if source is None:
+        if names or categorical:
+            raise InputError("--covar-name and --categorical name columns of a table: give it with --covar")
+        return none
+    aligned = read_aligned(source, genotypes, stem="covar")
+    table, declared = aligned.table, aligned.choose(categorical or ())
+    chosen = list(dict.fromkeys(aligned.choose(names) + declared))
+    if not chosen and names is None:
+        raise InputError(f"{table.origin.name} has no column after the sample IDs")
+
+    parts, n_missing = [], {}
+    for name in chosen:
+        column, is_declared = table.column(name), name in declared or name in table.categorical
+        if is_declared or _holds_categories(column):
+            part = _indicators(column, aligned, minus_nine, is_declared=is_declared)
+            kind = f"categorical, {len(part.names) + 1} categories"
+        else:
+            part, kind = Covariates((name,), aligned.align(column.numbers(minus_nine=minus_nine))[:, None]), "numeric"
+        present = part.values[~np.isnan(part.values).any(axis=1)]
+        if not present.size or (present == present[0]).all():
+            log.warning("Dropped covariate %s: it is empty or constant in the genotyped samples", name)
+            continue
+        parts.append(part)
+        n_missing[name] = genotypes.n_samples - len(present)
+        log.info("Covariate %s: %s, %d missing", name, kind, n_missing[name])
+    if not parts:
+        return none
+
+    values = np.hstack([part.values for part in parts])
+    incomplete = np.isnan(values).any(axis=1)
+    if incomplete.all():
+        worst = shown(max(n_missing, key=n_missing.__getitem__))
+        raise InputError(f"{table.origin.name}: no sample has every covariate; leave out {worst} with --covar-name")
+    values[incomplete] = np.nan
+    log.info("%d samples lack a covariate and are dropped", incomplete.sum())
+    return Covariates(tuple(name for part in parts for name in part.names), values)
+
+
+def covariate_basis(covariates: Covariates, used: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Return an orthonormal basis of the intercept and covariates on the used samples, and the names that add nothing.
+
+    The basis is (used samples, rank), and its first column is constant and positive. Of covariates that repeat
+    each other, the later is dropped.
+    """
+    values = covariates.values[used]
+    if np.isnan(values).any():
+        raise ValueError("a used sample lacks a covariate")
+    if not len(values):
+        return np.empty((0, 0)), list(covariates.names)
+    spread = np.ptp(values, axis=0)
+    rounding = 8 * np.finfo(float).eps * np.abs(values).max(axis=0)
+    varying = np.flatnonzero(spread > rounding)
+    design = np.ones((len(values), 1 + len(varying)), order="F")
+    design[:, 1:] = (values[:, varying] - values[0, varying]) / spread[varying]
+    design[:, 1:] -= design[:, 1:].mean(axis=0)
+    design /= np.linalg.norm(design, axis=0)
+    # A large offset costs a column digits, so that its copies agree with it less closely.
+    tolerance = np.clip((rounding[varying] / spread[varying]).max(initial=0), REDUNDANCY, 1e-4)
+
+    # Gram-Schmidt on the small factor picks the same columns as on the tall design.
+    tall, small = np.linalg.qr(design)
+    basis, kept = small[:, :1], set()
+    for number, direction in zip(varying, small.T[1:], strict=True):
+        for _ in range(2):
+            direction = direction - basis @ (basis.T @ direction)
+        if (length := np.linalg.norm(direction)) > tolerance:
+            basis = np.column_stack([basis, direction / length])
+            kept.add(number)
+    return tall @ basis, [name for number, name in enumerate(covariates.names) if number not in kept]
+
+
+def _holds_categories(column: Column) -> bool:
+    """Return whether a column is text, and refuse words that have strayed among numbers."""
+    if not column.words.any():
+        return False
+    numbers = column.parsed[~np.isnan(column.parsed) & (column.parsed != -9)]
+    if len(numbers) >= column.words.sum() or len(np.unique(numbers)) > column.cells.filter(column.words).n_unique():
+        advice = "correct it, write NA for a missing value, or name the column in --categorical"
+        raise column.error(column.words, f"is a word among numbers: {advice}")
+    return True
+
+
+def _indicators(column: Column, aligned: AlignedTable, minus_nine: str, *, is_declared: bool) -> Covariates:
+    """Return one column for each category of the genotyped samples but the first."""
+    if column.words.any():
+        labels = aligned.align(column.categories(minus_nine=minus_nine), "")
+        codes, levels = pd.factorize(np.where(labels == "", np.array(None), labels), sort=True)
+    else:
+        numbers = column.numbers(minus_nine="value" if minus_nine == "value" else "missing")
+        codes, distinct = pd.factorize(aligned.align(numbers), sort=True)
+        levels = [f"{level:.15g}" for level in distinct]
+    n_present = (codes >= 0).sum()
+    if len(levels) > min(MAX_CATEGORIES, max(n_present if is_declared else n_present // 2, 5)):
+        raise InputError(
+            f"{column}: {len(levels)} categories, such as {shown(levels[0])}, are too many for {n_present} samples "
+            f"(at most {MAX_CATEGORIES}); write plain numbers, or leave the column out with --covar-name"
+        )
+    spellings: dict[str, str] = {}
+    for level in () if is_declared else levels:
+        if (other := spellings.setdefault(level.casefold(), level)) != level:
+            raise InputError(
+                f"{column}: {shown(other)} and {shown(level)} differ only in letter case; "
+                "spell them alike, or name the column in --categorical to keep them apart"
+            )
+    values = np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(1, len(levels)))
+    return Covariates(tuple(f"{column.name}={level}" for level in levels[1:]), values)

@@ -1,0 +1,192 @@
+"""Tables with named columns, from delimited text or a DataFrame."""
+
+import io
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property, lru_cache
+from itertools import chain, cycle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from gwas_mcei.errors import InputError
+from gwas_mcei.tables.column import Column, Origin, is_value, shown
+from gwas_mcei.tables.delimited import NumberedRows, read_rows
+
+TableSource = Path | str | pd.DataFrame
+CELLS_PER_BATCH = 16_000_000
+# What R and pandas call a column of row names when they write it, or read it back.
+ROW_NAME_HEADINGS = ("", "Unnamed: 0", "...1")
+_UNIT_SEPARATOR = "\x1f"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table whose columns are interpreted only on request, so that a bad one harms no other.
+
+    headings: one for each column; empty where the column has none.
+    cells: gives the column at a position as stripped text.
+    row_names: the position of the column of row names (R's, or a DataFrame's index), which is not among `names`.
+    categorical: the columns that a DataFrame declares as categories.
+    """
+
+    origin: Origin
+    n_rows: int
+    headings: list[str]
+    cells: Callable[[int], pl.Series]
+    has_header: bool = True
+    row_names: int | None = None
+    categorical: frozenset[str] = field(default_factory=frozenset)
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, heading in enumerate(self.headings):
+            if position != self.row_names and (heading or (self.cells(position) != "").any()):
+                positions.setdefault(heading or f"column {position + 1}", []).append(position)
+        return positions
+
+    @property
+    def names(self) -> list[str]:
+        """The column names, each once."""
+        return list(self._positions)
+
+    def column(self, name: str) -> Column:
+        """Return the one column of this name."""
+        check_names([name], self._positions, self.origin.name)
+        position, *others = self._positions[name]
+        if others:
+            fault = f"columns {position + 1} and {others[0] + 1} are both named {shown(name)}: rename one"
+            raise InputError(f"{self.origin.name}: {fault}")
+        if self.has_header and not self.headings[position]:
+            raise InputError(f"{self.origin.name}: {name} has values but no name; name it in the first line")
+        return Column(name, self.cells(position), self.origin)
+
+    def numbers(self, name: str) -> np.ndarray:
+        """Return a column as float64, NaN where missing. Here -9 is a number like any other."""
+        return self.column(name).numbers()
+
+
+def check_names(names: Sequence[str], known: Collection[str], source: str) -> None:
+    """Refuse a name that is not among the known columns, and show the nearest ones."""
+    for name in names:
+        if name not in known:
+            nearest = get_close_matches(str(name), known, n=8, cutoff=0) if len(known) > 8 else known
+            listed = ", ".join(map(shown, nearest)) + (", ..." if len(known) > 8 else "")
+            raise InputError(f"{source} has no column {shown(str(name))}; it has {listed or 'none'}")
+
+
+def read_table(source: TableSource) -> Table:
+    """Read a table with a header and at least one row."""
+    table = open_table(source, is_header=lambda cells: True)
+    if not table.n_rows:
+        raise InputError(f"{table.origin.name} has no rows of values")
+    if table.origin.lines is not None and all(map(is_value, table.headings)):
+        raise InputError(f"{table.origin.name} starts with numbers, not a header: add a first line of column names")
+    return table
+
+
+def open_table(source: TableSource, *, is_header: Callable[[list[str]], bool], plain: bool = False) -> Table:
+    """Read a table that may be empty, and whose first row is a header if `is_header` says so."""
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source)
+    path = Path(source)
+    separator, rows = read_rows(path, plain=plain)
+    rows = (row for row in rows if any(map(str.strip, row[1])))
+    first_line, first = next(rows, (0, []))
+    headings = [" ".join(cell.split()) for cell in first]
+    has_header = bool(first) and is_header(headings)
+    if first and not has_header:
+        rows = chain([(first_line, first)], rows)
+    body, lines, widths, filled = _gather(rows, path)
+
+    named = max((position + 1 for position, heading in enumerate(headings) if heading), default=0)
+    if has_header and len(widths) and (widths == len(headings) + 1).all() and filled > len(headings):
+        headings, named = ["", *headings], named + 1
+    elif (ragged := (widths < named) | ((widths > len(headings)) & (filled > len(headings)))).any():
+        row = int(ragged.argmax())
+        raise InputError(
+            f"{path}, line {lines[row]}: {widths[row]} fields, but line {first_line} has {len(headings)}; start with "
+            "the header, write NA for missing values, and quote any text that holds the separator"
+        )
+    origin = Origin(str(path), lines, decimal_commas=separator == ";" and bool(re.search(rb"\d,\d", body)))
+    cells = _column_reader(body, len(lines), len(headings))
+    if not has_header:
+        return Table(origin, len(lines), [""] * len(headings), cells, has_header=False)
+    return Table(origin, len(lines), headings, cells, row_names=0 if headings[0] in ROW_NAME_HEADINGS else None)
+
+
+def _gather(rows: NumberedRows, path: Path) -> tuple[bytes, np.ndarray, np.ndarray, int]:
+    """Return the rows in one regular form, their lines and widths, and the last column that has a value."""
+    body, lines, widths, filled = io.BytesIO(), [], [], 0
+    for line, cells in rows:
+        text = _UNIT_SEPARATOR.join(cells)
+        if text.count(_UNIT_SEPARATOR) >= len(cells):
+            raise InputError(f"{path}, line {line}: a control character is in the text; remove it")
+        body.write(text.replace("\n", " ").encode() + b"\n")
+        lines.append(line)
+        widths.append(len(cells))
+        if len(cells) > filled:
+            filled = max(filled, text.rstrip().count(_UNIT_SEPARATOR) + 1)  # The separator counts as white space.
+    return body.getvalue(), np.array(lines, np.int64), np.array(widths, np.int64), filled
+
+
+def _column_reader(body: bytes, n_rows: int, width: int) -> Callable[[int], pl.Series]:
+    """Return a reader that holds one batch of columns at a time, since cells take far more memory than text."""
+    size = max(8, CELLS_PER_BATCH // max(n_rows, 1))
+
+    @lru_cache(maxsize=1)
+    def batch(start: int) -> pl.DataFrame:
+        return pl.read_csv(
+            body,
+            has_header=False,
+            separator=_UNIT_SEPARATOR,
+            quote_char=None,
+            schema=dict.fromkeys(map(str, range(width)), pl.String),
+            columns=list(range(start, min(start + size, width))),
+            truncate_ragged_lines=True,
+        )
+
+    def cells(position: int) -> pl.Series:
+        if not n_rows:
+            return pl.Series(dtype=pl.String)
+        return batch(position - position % size).to_series(position % size).fill_null("").str.strip_chars()
+
+    return cells
+
+
+def _from_frame(frame: pd.DataFrame) -> Table:
+    columns = [frame.iloc[:, position] for position in range(frame.shape[1])]
+    headings = [str(name).strip() for name in frame.columns]
+    categorical = frozenset(name for name, column in zip(headings, columns, strict=True) if column.dtype == "category")
+    # The index comes last, where it shifts no column's number. Only sample IDs are of use in it.
+    index, row_names = frame.index, None
+    if not any(map(id_role, headings)):
+        roles = [id_role(str(name)) for name in index.names]
+        if any(roles) or index.nlevels == 2:
+            headings += [role or default for role, default in zip(roles, cycle(["FID", "IID"]))]
+        elif not isinstance(index, pd.RangeIndex):
+            row_names = len(headings)
+            headings.append("")
+    columns += [index.get_level_values(level).to_series() for level in range(len(headings) - len(columns))]
+    origin = Origin("the DataFrame")
+    return Table(origin, len(frame), headings, lambda at: _as_text(columns[at]), True, row_names, categorical)
+
+
+def id_role(heading: str) -> str:
+    """Return FID or IID for the ways in which those headings are written, else nothing. R turns `#` into `X.`."""
+    found = re.fullmatch(r"(?:#\s*|X\.)?([FI]ID)", heading.strip().upper())
+    return found[1] if found else ""
+
+
+def _as_text(column: pd.Series) -> pl.Series:
+    if not pd.api.types.is_float_dtype(column):
+        text = column.astype(object).where(column.notna(), "").map(str)
+        return pl.Series(text.tolist(), dtype=pl.String).str.strip_chars()
+    # The shortest text of a float reads back exactly. IDs that pandas made floats lose their `.0`.
+    values = pl.Series(column.to_numpy(np.float64, na_value=np.nan), nan_to_null=True)
+    return values.cast(pl.String).str.strip_suffix(".0").fill_null("")
