@@ -5,8 +5,10 @@ import hashlib
 import io
 import re
 import unicodedata
+import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -117,19 +119,19 @@ def variant_table(variants: pd.DataFrame) -> pl.DataFrame:
     )
 
 
-def write_results(path: Path, *parts: pl.LazyFrame) -> None:
-    """Write tables with the columns of a result file, one after another, to one file."""
+def write_results(path: Path, table: pl.LazyFrame) -> None:
+    """Write a table that has the columns of a result file."""
     with staged(path) as draft:
         if path.suffix != ".parquet":
-            write_text(draft, (_printable(chunk) for part in parts for chunk in chunks(part)))
+            write_text(draft, map(printable, chunks(table)))
             return
         try:
-            pl.concat(parts).sink_parquet(draft, compression_level=1)
+            table.sink_parquet(draft, compression_level=1)
         except pl.exceptions.ComputeError as error:  # How polars reports a full disk in this format.
             raise OSError(f"{path}: {error}") from error
 
 
-def chunks(table: pl.LazyFrame) -> Iterable[pl.DataFrame]:
+def chunks(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     """Yield a table in pieces of bounded size; the first is empty, and gives the header."""
     yield table.clear().collect()
     yield from table.collect_batches(chunk_size=CHUNK_ROWS, maintain_order=True)
@@ -144,9 +146,9 @@ def write_text(path: Path, tables: Iterable[pl.DataFrame], *, missing: str = "NA
             file.write(gzip.compress(text.getbuffer(), 1, mtime=0) if path.suffix == ".gz" else text.getbuffer())
 
 
-def _printable(table: pl.DataFrame) -> pl.DataFrame:
+def printable(table: pl.DataFrame) -> pl.DataFrame:
     """Shorten floats to about seven digits, and spell out the p-values that no float holds."""
-    columns = [p_value_text(table["neg_log_10_p_value"])]
+    columns = [p_value_text(table["neg_log_10_p_value"])] if table["p_value"].dtype.is_float() else []
     for column in table.drop("p_value"):
         if column.dtype == pl.Float64:
             size = column.abs()
@@ -172,44 +174,59 @@ def format_p(neg_log_10_p: float, *, digits: int = 2) -> str:
     return f"{mantissa}e{int(exponent) - decades}"
 
 
-def scan_results(path: Path) -> pl.LazyFrame:
-    """Return a result file of any of the three formats as a lazy table."""
+def scan_results(path: Path, *, verbatim: bool = False) -> pl.LazyFrame:
+    """Return a result file of any format as a lazy table. With `verbatim`, a text file's numbers stay text."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    try:
+    with parsing(path):
         if path.suffix == ".parquet":
             table = pl.scan_parquet(path, glob=False)
         else:
-            # Read as text first: NA is a missing number, but a proper name for a variant.
-            table = pl.scan_csv(path, separator="\t", quote_char=None, infer_schema=False, glob=False)
-        schema = table.collect_schema()
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise unreadable(path, error) from error
-    if absent := [name for name in COLUMNS if name not in schema]:
+            header = first_line(path).split("\t")
+            schema = {
+                name: pl.String if verbatim else (COLUMNS | EXTRA_COLUMNS).get(name, pl.String) for name in header
+            }
+            # NA is a missing number, but a proper name for a variant.
+            missing = {name: "NA" for name, kind in schema.items() if kind != pl.String}
+            table = pl.scan_csv(path, separator="\t", quote_char=None, schema=schema, null_values=missing, glob=False)
+        present = table.collect_schema()
+    if absent := [name for name in COLUMNS if name not in present]:
         raise InputError(f"{path}: not a gwas-mcei result file: it has no column {absent[0]}")
-    return table.with_columns(
-        pl.when(pl.col(name) != "NA").then(pl.col(name)).cast(kind)
-        for name, kind in (COLUMNS | EXTRA_COLUMNS).items()
-        if kind != pl.String and schema.get(name) == pl.String
-    )
+    return table
 
 
-def load_results(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    """Return the named columns of a result file, or all of them."""
+def first_line(path: Path) -> str:
+    """Return the header of a text file, which may be gzipped."""
+    with (gzip.open if path.suffix in (".gz", ".bgz") else open)(path, "rt", encoding="utf-8-sig") as file:
+        lines = iter(lambda: file.readline(1 << 16), "")
+        return next((line.rstrip("\n") for line in lines if line.strip() and not line.startswith("##")), "")
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """Turn a failure to parse `path` into a one-line error."""
     try:
-        return scan_results(path).select(columns or pl.all()).collect(engine="streaming")
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise unreadable(path, error) from error
+        yield
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except (pl.exceptions.PolarsError, OSError, EOFError, zlib.error) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path}: cannot be read: {cause}") from error
 
 
-def unreadable(path: Path, error: Exception) -> InputError:
-    """Return the one-line error for a table that could not be parsed."""
-    return InputError(f"{path}: damaged or cut short: {str(error).partition(chr(10))[0]}")
+def read_chunks(path: Path, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+    """Yield `status` and the named columns of a result file, or all of them, in pieces of bounded size."""
+    table = scan_results(path)
+    with parsing(path):
+        for chunk in chunks(table.select(*columns, "status") if columns else table):
+            if not chunk["status"].is_in(STATUSES).fill_null(False).all():
+                raise InputError(f"{path}: a row is cut short or has an unknown status; run the scan again")
+            yield chunk
 
 
 def read_results(path: str | Path) -> pd.DataFrame:
     """Return a result file. Below 1e-308 `p_value` is 0, and `neg_log_10_p_value` holds the value."""
-    return to_pandas(load_results(Path(path)))
+    return to_pandas(pl.concat(read_chunks(Path(path))))
 
 
 def to_pandas(table: pl.DataFrame) -> pd.DataFrame:
@@ -253,3 +270,17 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 
 def _as_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def read_table(path: Path, *, text: Sequence[str]) -> pd.DataFrame:
+    """Return a table that `write_table` wrote. The columns not named in `text` hold numbers."""
+    try:
+        table = pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
+        for name in table:
+            if name in text:
+                table[name] = table[name].str.replace(f"^'(?={_FORMULA.pattern})", "", regex=True)
+            else:
+                table[name] = pd.to_numeric(table[name].mask(table[name] == "NA"))
+    except ValueError as error:
+        raise InputError(f"{path}: cannot be read: {error}") from error
+    return table

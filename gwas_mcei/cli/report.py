@@ -1,0 +1,37 @@
+"""`gwas-mcei report`."""
+
+import argparse
+
+
+def add_figure_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `report` and `compare` share."""
+    parser.add_argument("--threshold", type=float, default=5e-8, metavar="P", help="significance level (%(default)s)")
+    parser.add_argument(
+        "--figure-format", choices=["png", "pdf", "svg"], default="png", help="of the saved figures (png)"
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the folder of a finished scan")
+    parser.add_argument("--genotypes", nargs="+", metavar="PATH", help="for LD clumping, if the scan's have moved")
+    parser.add_argument("--labels", metavar="FILE", help="a sample table with a column to colour the confounder by")
+    parser.add_argument("--label-name", metavar="NAME", help="that column's name")
+    parser.add_argument("--clump-r2", type=float, default=0.1, metavar="R2", help="least r2 with a lead (%(default)s)")
+    parser.add_argument("--clump-kb", type=float, default=5000, metavar="KB", help="reach of a lead (%(default)s)")
+    add_figure_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from gwas_mcei.genotypes.formats import open_genotypes
+    from gwas_mcei.results.page import report
+
+    report(
+        arguments.folder,
+        genotypes=open_genotypes(arguments.genotypes) if arguments.genotypes else None,
+        labels=arguments.labels,
+        label_name=arguments.label_name,
+        threshold=arguments.threshold,
+        clump_r2=arguments.clump_r2,
+        clump_kb=arguments.clump_kb,
+        figure_format=arguments.figure_format,
+    )

@@ -1,0 +1,79 @@
+"""The figures' common style, and their way into files and pages."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from gwas_mcei.atomic import staged
+from gwas_mcei.errors import InputError
+
+FIGURE_FORMATS = ("png", "pdf", "svg")
+DPI = 300
+# Okabe and Ito's colours, which colour-blind readers tell apart, then darker ones for many groups.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#999933", "#882255", "#222222")
+GREY = "#8a94a0"
+_STYLE = {
+    "text.parse_math": False,  # A trait or label may hold a dollar sign.
+    "font.size": 7.5,
+    "axes.titlesize": 8.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.2,
+    "lines.markeredgewidth": 0,
+    "legend.frameon": False,
+    "legend.handletextpad": 0.3,
+    "pdf.fonttype": 42,
+}
+
+
+@contextmanager
+def figure_style(figure_format: str) -> Iterator[None]:
+    """Draw in the project's style, whatever the user's matplotlibrc says."""
+    if figure_format not in FIGURE_FORMATS:
+        raise InputError(f"unknown figure format {figure_format!r}; choose from {', '.join(FIGURE_FORMATS)}")
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_STYLE)  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def new_figure(width: float, height: float, *, left: float = 0.55, right: float = 0.1) -> tuple[Figure, Axes]:
+    """Return a figure with one panel. Sizes are in inches; fixed margins spare a layout pass."""
+    figure = Figure((width, height), dpi=DPI)
+    return figure, figure.add_axes((left / width, 0.45 / height, 1 - (left + right) / width, 1 - 0.7 / height))
+
+
+def shorten(text: str, length: int = 40) -> str:
+    """Return users' text on one line, cut to fit a figure."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def save_figure(figure: Figure, path: Path, *, page_dpi: int = 200) -> str:
+    """Save a figure in the format of its suffix, and return a small copy as a data URL."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
+    with staged(path) as draft:
+        if path.suffix == ".png":
+            image.save(draft, dpi=(DPI, DPI), compress_level=3)
+        else:
+            figure.savefig(draft)
+    small = image.resize((image.width * page_dpi // DPI, image.height * page_dpi // DPI), Image.Resampling.HAMMING)
+    data = io.BytesIO()
+    small.save(data, "webp", quality=70, method=2)
+    return "data:image/webp;base64," + base64.b64encode(data.getvalue()).decode()

@@ -1,0 +1,89 @@
+"""Lead variants: the strongest of each clump of associated variants."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.source import DENSE_BLOCK_BYTES, Genotypes
+from gwas_mcei.results.files import VARIANT_COLUMNS
+
+SIGNIFICANT, SUGGESTIVE = 5e-8, 1e-5
+MAX_LEADS = 1000
+
+
+@dataclass(frozen=True)
+class Clumping:
+    """A variant with p below `p` joins a stronger lead that is within `kb` and has r-squared of at least `r2`."""
+
+    p: float
+    r2: float
+    kb: float
+
+    def __post_init__(self) -> None:
+        if not (0 < self.r2 <= 1 and 0 <= self.kb < np.inf):
+            raise InputError("--clump-r2 must be above 0 and at most 1, and --clump-kb must not be negative")
+
+
+def check_threshold(threshold: float) -> None:
+    """Refuse a significance threshold that is not a p-value."""
+    if not 0 < threshold < 1:
+        raise InputError(f"--threshold must be a p-value between 0 and 1, not {threshold:g}")
+
+
+def genotype_rows(hits: pd.DataFrame, genotypes: Genotypes) -> np.ndarray | None:
+    """Return each result row's variant in the genotypes, or None if any is not there."""
+    keys = list(VARIANT_COLUMNS.values())
+    variants = genotypes.variants
+    near = np.flatnonzero(variants["position"].isin(hits["base_pair_location"]))
+    known = variants.iloc[near].rename(columns=VARIANT_COLUMNS)[keys].assign(row=near).drop_duplicates(keys)
+    rows = hits[keys].merge(known, how="left", on=keys)["row"]
+    return None if rows.isna().any() else rows.to_numpy(np.int64)
+
+
+def clump(
+    hits: pd.DataFrame, clumping: Clumping, genotypes: Genotypes | None = None, rows: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Return the leads among `hits`, strongest first, with each clump's size and extent.
+
+    Without genotypes, and the hits' `rows` in them, distance alone decides.
+    """
+    chromosome = pd.factorize(hits["chromosome"])[0]
+    position = hits["base_pair_location"].to_numpy()
+    free = np.ones(len(hits), bool)
+    leads: list[tuple[int, int, int, int]] = []
+    for lead in np.argsort(-hits["neg_log_10_p_value"].to_numpy(), kind="stable"):
+        if not free[lead]:
+            continue
+        if len(leads) == MAX_LEADS:
+            break
+        free[lead] = False
+        near = (np.abs(position - position[lead]) <= 1000 * clumping.kb) & (position > 0) & (position[lead] > 0)
+        if genotypes is not None:  # A variant with no position may be anywhere on its chromosome: LD tells.
+            near |= (position <= 0) | (position[lead] <= 0)
+        members = np.flatnonzero(free & near & (chromosome == chromosome[lead]))
+        if genotypes is not None and rows is not None and len(members):
+            members = members[_r_squared(genotypes, rows[lead], rows[members]) >= clumping.r2 - 1e-6]
+        free[members] = False
+        span = position[np.append(members, lead)]
+        span = span[span > 0] if span.max() > 0 else span
+        leads.append((lead, len(members) + 1, span.min(), span.max()))
+    index, size, start, end = np.array(leads, np.int64).reshape(-1, 4).T
+    return hits.iloc[index].assign(clump_variants=size, clump_start=start, clump_end=end).reset_index(drop=True)
+
+
+def _r_squared(genotypes: Genotypes, lead: int, others: np.ndarray) -> np.ndarray:
+    target = _unit_rows(genotypes.dense(np.array([lead])))[0]
+    step = max(1, DENSE_BLOCK_BYTES // (16 * genotypes.n_samples))
+    blocks = (genotypes.dense(others[start : start + step]) for start in range(0, len(others), step))
+    return np.concatenate([_unit_rows(block) @ target for block in blocks]) ** 2
+
+
+def _unit_rows(counts: np.ndarray) -> np.ndarray:
+    """Centre each row, with missing calls at the mean, and scale it to length one."""
+    missing = np.isnan(counts)
+    counts[missing] = 0
+    counts -= (counts.sum(1) / np.maximum((~missing).sum(1), 1)).astype(np.float32)[:, None]
+    counts[missing] = 0
+    return counts / np.maximum(np.linalg.norm(counts, axis=1, keepdims=True), 1e-6)

@@ -1,0 +1,135 @@
+"""Result files of this and other GWAS tools, recognised by their headers and read into one form."""
+
+import csv
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from scipy.special import log_ndtr
+
+from gwas_mcei.errors import InputError
+from gwas_mcei.results.files import first_line, parsing, scan_results
+
+TEXT_FIELDS = ("chromosome", "snp", "effect_allele", "other_allele")
+_FIELDS = ("snp", "effect_allele", "other_allele", "chromosome", "position", "frequency", "beta", "standard_error", "p")
+# Each tool's columns in the order of `_FIELDS`. Of names joined by |, the first present is read; - is none.
+_FORMATS = {
+    "gwas-mcei": "snp|rsid|variant_id effect_allele other_allele chromosome base_pair_location effect_allele_frequency "
+    "beta|odds_ratio standard_error neg_log_10_p_value|p_value",
+    "GEMMA": "rs allele1 allele0 chr ps af beta se p_wald|p_lrt|p_score",
+    "BOLT-LMM": "SNP ALLELE1 ALLELE0 CHR BP A1FREQ BETA SE P_BOLT_LMM|P_BOLT_LMM_INF",
+    "REGENIE": "ID ALLELE1 ALLELE0 CHROM GENPOS A1FREQ BETA SE LOG10P",
+    "PLINK 2": "ID A1 OMITTED|AX #CHROM POS A1_FREQ BETA|OR SE|LOG(OR)_SE NEG_LOG10_P|LOG10_P|P",
+    "fastGWA": "SNP A1 A2 CHR POS AF1 BETA SE P",
+    "SAIGE": "MarkerID|SNPID Allele2 Allele1 CHR POS AF_Allele2 BETA SE p.value",
+    "FaST-LMM": "SNP - - Chr ChrPos - SnpWeight SnpWeightSE PValue",
+}
+_LOG_P_COLUMNS = {"neg_log_10_p_value", "LOG10P", "NEG_LOG10_P", "LOG10_P"}
+_MISSING = ["", "NA", "#NA", "#N/A", ".", "NAN", "-NAN"]
+_LEAST_FLOAT_DECADES = 324.0
+
+
+@dataclass(frozen=True, eq=False)
+class Associations:
+    """A file's tested variants: `TEXT_FIELDS`, position, frequency, beta and neg_log_10_p; null where not given."""
+
+    format: str
+    table: pl.DataFrame
+    untested: int
+
+
+def read_associations(source: Path | pd.DataFrame) -> Associations:
+    """Read any known tool's results. Odds ratios become log odds, and only additive tests are kept."""
+    if isinstance(source, pd.DataFrame):
+        columns = [pl.Series(str(name), source[name].astype(str).to_numpy(), pl.String) for name in source]
+        return _standardise(pl.LazyFrame(columns), "the DataFrame", decimal_comma=False)
+    if not source.is_file():
+        raise InputError(f"{source}: no such file")
+    with parsing(source):
+        if source.suffix == ".parquet":
+            return _standardise(scan_results(source).cast(pl.String), str(source), decimal_comma=False)
+        line = first_line(source)
+        separator = next((mark for mark in "\t;," if mark in line), " ")
+        _recognise(next(csv.reader([line], delimiter=separator), []), str(source))
+        table = pl.scan_csv(
+            source,
+            separator=separator,
+            quote_char=None if separator == "\t" and '"' not in line else '"',
+            comment_prefix="##",
+            infer_schema=False,
+            glob=False,
+        )
+        return _standardise(table, str(source), decimal_comma=separator != ",")
+
+
+def _recognise(header: Collection[str], place: str) -> tuple[str, dict[str, str]]:
+    """Return the tool, and its column for each field that the file has."""
+    header = {name.strip() for name in header}
+    for tool, layout in _FORMATS.items():
+        choices = dict(zip(_FIELDS, layout.split(), strict=True))
+        found = {field: [name for name in names.split("|") if name in header] for field, names in choices.items()}
+        columns = {field: names[0] for field, names in found.items() if names}
+        needed = {"chromosome", "position", "p"} | (set() if tool == "FaST-LMM" else {"effect_allele"})
+        if needed <= columns.keys():
+            return tool, columns
+    raise InputError(f"{place}: unknown result format; its first line must be the header of {', '.join(_FORMATS)}")
+
+
+def _standardise(raw: pl.LazyFrame, place: str, *, decimal_comma: bool) -> Associations:
+    raw = raw.rename(str.strip)
+    header = raw.collect_schema().names()
+    tool, columns = _recognise(header, place)
+    text = {field: pl.col(columns[field]) if field in columns else pl.lit(None, pl.String) for field in _FIELDS}
+    if tool == "PLINK 2" and "other_allele" not in columns and {"REF", "ALT"} <= set(header):
+        text["other_allele"] = pl.when(pl.col("A1") == pl.col("REF")).then("ALT").otherwise("REF")
+    text = {field: value.str.strip_chars() for field, value in text.items()}
+    numbers, faults = {}, []
+    for field in _FIELDS[len(TEXT_FIELDS) :]:
+        value = text[field].str.replace(",", ".", literal=True) if decimal_comma else text[field]
+        numbers[field] = value.cast(pl.Float64, strict=False)
+        bad = numbers[field].is_null() & ~value.str.to_uppercase().is_in(_MISSING)
+        if field == "p":
+            numbers[field] = numbers[field] if columns["p"] in _LOG_P_COLUMNS else _neg_log_10(value)
+            bad |= (numbers[field] < -1e-9) | (value.cast(pl.Float64, strict=False) < 0)
+        faults.append(pl.when(bad).then(pl.format("column {} holds {}", pl.lit(columns.get(field, "")), text[field])))
+    if columns.get("beta") in ("OR", "odds_ratio"):
+        numbers["beta"] = numbers["beta"].log()
+    rows = raw.with_row_index("row", 1).filter(pl.any_horizontal(pl.col(pl.String).str.strip_chars() != ""))
+    table = rows.select(
+        "row",
+        *(text[field].alias(field) for field in TEXT_FIELDS),
+        *(value.fill_nan(None).alias(field) for field, value in numbers.items()),
+        fault=pl.coalesce(faults),
+        additive=pl.col("TEST").str.strip_chars() == "ADD" if "TEST" in header else pl.lit(True),
+        short=pl.col(header[-1]).is_null(),
+    ).collect(engine="streaming")
+    if len(faulty := table.drop_nulls("fault")):
+        raise InputError(f"{place}: row {faulty['row'][0]}: {faulty['fault'][0]}, which is not a valid number there")
+    if table["short"].sum() == 1 and table["short"][-1] and table["p"][-1] is None:
+        raise InputError(f"{place}: its last row is cut short; did the program that wrote it finish?")
+    table = table.filter("additive")
+    tested = table.drop_nulls("p")
+    if tested.is_empty():
+        raise InputError(f"{place}: has no additive test with a p-value")
+    tested = tested.select(
+        *TEXT_FIELDS, pl.col("position").fill_null(0).cast(pl.Int64), "frequency", "beta", _finite_log_p(tested)
+    )
+    return Associations(tool, tested.with_columns(pl.col("chromosome").fill_null("0")), len(table) - len(tested))
+
+
+def _neg_log_10(p: pl.Expr) -> pl.Expr:
+    """Take the logarithm of the mantissa alone, since tools print p-values that no float holds."""
+    parts = p.str.to_lowercase().str.split_exact("e", 1).struct
+    return -parts[0].cast(pl.Float64, strict=False).log10() - parts[1].cast(pl.Float64, strict=False).fill_null(0)
+
+
+def _finite_log_p(table: pl.DataFrame) -> pl.Series:
+    """Where a tool printed p as 0, work it out from the effect and its error."""
+    logs = np.abs(table["p"].to_numpy())
+    zero = np.isinf(logs)
+    z = (table["beta"] / table["standard_error"]).abs().to_numpy()[zero]
+    logs[zero] = np.where(np.isfinite(z), -(log_ndtr(-z) + np.log(2)) / np.log(10), _LEAST_FLOAT_DECADES)
+    return pl.Series("neg_log_10_p", logs)

@@ -1,0 +1,132 @@
+"""Results as strict GWAS-SSF, the GWAS Catalog's format, with its YAML sidecar."""
+
+import datetime
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+import yaml
+
+from gwas_mcei import __version__
+from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.chromosomes import HUMAN_AUTOSOMES, canonical
+from gwas_mcei.results.files import COLUMNS, printable, read_chunks, write_text
+from gwas_mcei.results.folder import Record, describe_results, find_results, publishing
+
+log = logging.getLogger(__name__)
+
+_MANDATORY = list(COLUMNS)[:8]
+_CODES = {"X": 23, "XY": 23, "PAR1": 23, "PAR2": 23, "Y": 24, "MT": 25}
+_SOFTWARE = "gwas-mcei"
+# A row is counted under the first of these that it fails.
+_RULES = {
+    "not tested": (pl.col("status") == "ok") & pl.all_horizontal(pl.col(_MANDATORY[4:]).is_finite()),
+    "on a chromosome that has no code": pl.col("chromosome").is_not_null(),
+    "without a position": pl.col("base_pair_location") > 0,
+    "with alleles other than A, C, G and T": pl.all_horizontal(pl.col(_MANDATORY[2:4]).str.contains("^[ACGT]+$")),
+}
+
+
+def export(
+    results: str | Path,
+    out: str | Path,
+    *,
+    genome_assembly: str,
+    trait: str | None = None,
+    autosomes: int | None = None,
+) -> dict[str, int]:
+    """Write a result file, or a scan folder's `trait`, to `out` and `out`-meta.yaml.
+
+    Return the number of rows `written`, and of those left out for each reason. `autosomes` is the species' number of
+    them, for results in which sex chromosomes are numbered.
+    """
+    source, out = find_results(Path(results), trait), Path(out)
+    sidecar = out.with_name(out.name + "-meta.yaml")
+    if not out.name.endswith((".tsv", ".tsv.gz")):
+        raise InputError(f"{out}: a GWAS-SSF file's name must end in .tsv or .tsv.gz")
+    if not genome_assembly.strip():
+        raise InputError("--genome-assembly must name the build of the positions, such as GRCh38")
+    ours = sidecar.is_file() and f"analysis_software: {_SOFTWARE}".encode() in sidecar.read_bytes()
+    run, trait = describe_results(source)
+    labels = {label for chunk in read_chunks(source, ["chromosome"]) for label in chunk["chromosome"].unique()}
+    codes = _chromosome_codes(
+        labels, autosomes or run.get("autosomes") or run.get("options", {}).get("autosomes"), source
+    )
+    counts: Counter[str] = Counter(written=0)
+    with publishing(out.parent, record=sidecar.name, replaces=[out.name, sidecar.name] if ours else []) as draft:
+        write_text(draft / out.name, _rows(source, codes, counts), missing="#NA")
+        left_out = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if reason != "written") or "none"
+        if not counts["written"]:
+            raise InputError(f"{source}: no row meets GWAS-SSF's rules: {left_out}")
+        metadata = _metadata(draft / out.name, genome_assembly, run, trait)
+        (draft / sidecar.name).write_text(yaml.safe_dump(metadata, sort_keys=False), encoding="utf-8")
+    log.info("Wrote %s rows to %s; left out: %s", f"{counts['written']:,}", out, left_out)
+    return dict(counts)
+
+
+def _chromosome_codes(labels: set[str], autosomes: int | None, source: Path) -> dict[str, int]:
+    """Return GWAS-SSF's number for each label that has one."""
+    keys = {label: canonical(label) for label in labels}
+    numbers = {label: int(key) for label, key in keys.items() if key.isascii() and key.isdigit() and int(key)}
+    last = max(numbers.values(), default=0)
+    if autosomes is None:
+        # PLINK's 23 and 24 are GWAS-SSF's too, so only higher numbers are in doubt.
+        if last in (25, 26):
+            raise InputError(
+                f"{source}: chromosome {last} may be an autosome, or PLINK's code for XY or MT; "
+                f"give --autosomes ({HUMAN_AUTOSOMES} for humans)"
+            )
+        autosomes = last
+    elif autosomes < 1 or last > autosomes + 4:
+        raise InputError(f"{source}: --autosomes {autosomes} does not fit its chromosomes, which reach {last}")
+    kept = {label: number for label, number in numbers.items() if number <= autosomes}
+    keys |= {label: ("X", "Y", "XY", "MT")[numbers[label] - autosomes - 1] for label in numbers.keys() - kept.keys()}
+    coded = {label: _CODES[key] for label, key in keys.items() if key in _CODES}
+    if clashes := [number for number in kept.values() if number > _CODES["MT"] or number in coded.values()]:
+        raise InputError(
+            f"{source}: GWAS-SSF has no code for autosome {min(clashes)}, since it ends with 23 for X, 24 for Y and "
+            "25 for MT; share the result file as it is"
+        )
+    return kept | coded
+
+
+def _rows(source: Path, codes: dict[str, int], counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    for chunk in read_chunks(source):
+        chunk = chunk.with_columns(
+            pl.col("chromosome").replace_strict(codes, default=None, return_dtype=pl.Int8),
+            pl.col("effect_allele", "other_allele").str.to_uppercase(),
+            pl.col("^info$").clip(0, 1),
+            rsid=pl.col("snp").str.extract("^(rs[0-9]+)$"),
+        )
+        for reason, rule in _RULES.items():
+            before, chunk = len(chunk), chunk.filter(rule)
+            if len(chunk) < before:
+                counts[reason] += before - len(chunk)
+        counts["written"] += len(chunk)
+        yield printable(chunk).select(*_MANDATORY, "rsid", "^info$", "n")
+
+
+def _metadata(data: Path, genome_assembly: str, run: Record, trait: str | None) -> Record:
+    with data.open("rb") as file:
+        checksum = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    study: Record = {}
+    if trait is not None:
+        size, cases = run["traits"][trait]["n"], run["traits"][trait].get("cases")
+        sample = {"sample_size": size, "case_control_study": cases is not None}
+        if cases is not None:
+            sample |= {"case_count": cases, "control_count": size - cases}
+        study = {"trait_description": [trait], "samples": [sample]}
+    return {
+        "date_metadata_last_modified": datetime.date.today(),
+        "genome_assembly": genome_assembly,
+        "coordinate_system": "1-based",
+        **study,
+        "data_file_name": data.name,
+        "file_type": "GWAS-SSF v1.0",
+        "data_file_md5sum": checksum,
+        "analysis_software": f"{_SOFTWARE} {run.get('versions', {}).get(_SOFTWARE, __version__)}",
+        "is_harmonised": False,
+    }
