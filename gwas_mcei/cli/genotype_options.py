@@ -24,13 +24,17 @@ def add_genotype_options(parser: argparse.ArgumentParser) -> None:
         sources.add_argument(f"--{option}", nargs="+", action="extend", metavar=metavar, help=summary)
     sources.add_argument("--genotype-list", metavar="FILE", help="text file with one path or prefix a line")
     group.add_argument("--sample", metavar="FILE", help="Oxford .sample file with the IDs and sexes of a BGEN file")
+    group.add_argument(
+        "--ref-first", action="store_true", help="count the second allele of BGEN variants, not the first"
+    )
 
 
 def genotypes_from(arguments: argparse.Namespace) -> "Genotypes":
     """Open the genotypes that the options name."""
     from gwas_mcei.genotypes.formats import open_genotypes
 
+    bgen_options = {"sample_file": arguments.sample, "ref_first": arguments.ref_first}
     for option, (format, _, _) in _SOURCES.items():
         if paths := getattr(arguments, option):
-            return open_genotypes(paths, format=format, sample_file=arguments.sample)
-    return open_genotypes(arguments.genotype_list, format="list", sample_file=arguments.sample)
+            return open_genotypes(paths, format=format, **bgen_options)
+    return open_genotypes(arguments.genotype_list, format="list", **bgen_options)

@@ -1,5 +1,7 @@
 """PLINK 1 filesets (.bed, .bim, .fam), read in place."""
 
+import glob
+import warnings
 from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
@@ -7,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.files import WatchedFile, existing_file, read_rows
-from gwas_mcei.genotypes.packing import packed_width
+from gwas_mcei.genotypes.files import WatchedFile, existing_file, read_as, read_rows
+from gwas_mcei.genotypes.packing import packed_width, to_dense
 from gwas_mcei.genotypes.plink_text import read_samples, read_variants
-from gwas_mcei.genotypes.source import Genotypes
+from gwas_mcei.genotypes.source import Genotypes, Reader
 
 VARIANT_MAJOR, SAMPLE_MAJOR = b"\x6c\x1b\x01", b"\x6c\x1b\x00"
 
@@ -24,7 +26,7 @@ class BedReader:
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         with self.file.unchanged(), FileIO(self.file.path) as file:
-            return read_rows(file, rows, width=self.width, offset=len(VARIANT_MAJOR))
+            return read_rows(file, rows, np.empty((len(rows), self.width), np.uint8), offset=len(VARIANT_MAJOR))
 
 
 def open_bed(path: Path) -> Genotypes:
@@ -42,5 +44,32 @@ def open_bed(path: Path) -> Genotypes:
             f"{path} has {bed.size:,} bytes, but the {len(samples):,} samples of {fam.name} and the {len(variants):,} "
             f"variants of {bim.name} need {size:,}: it is truncated, or the three files do not belong together"
         )
-    reader = BedReader(bed, packed_width(n_columns))
+    reader: Reader = BedReader(bed, packed_width(n_columns))
+    if magic == SAMPLE_MAJOR:
+        with bed.unchanged():
+            reader = _transpose(path, bim, fam, shape=(n_rows, n_columns))
+    elif _has_calls_in_padding(reader, len(samples), len(variants)):
+        raise InputError(f"{path} holds genotypes of more samples than the {len(samples):,} of {fam.name}: restore it")
     return Genotypes(samples, variants, reader, files=(path, bim, fam), trait_file=fam)
+
+
+def _has_calls_in_padding(reader: Reader, n_samples: int, n_variants: int) -> bool:
+    """A .fam that lost a line or two still fits the size of the .bed, but shifts every later sample."""
+    if n_samples % 4 == 0:
+        return False
+    rows = np.unique(np.linspace(0, n_variants - 1, 64).astype(int))
+    # Writers pad with different constants, so only a mix of heterozygous and other calls is evidence.
+    is_heterozygous = to_dense(reader.read(rows)[:, -1:], 4)[:, n_samples % 4] == 1
+    return bool(is_heterozygous.any() and not is_heterozygous.all())
+
+
+def _transpose(path: Path, bim: Path, fam: Path, *, shape: tuple[int, int]) -> Reader:
+    from pandas_plink import read_plink1_bin
+
+    from gwas_mcei.genotypes.data_array import spool_data_array
+
+    with read_as(path, "a sample-major .bed"), warnings.catch_warnings(action="ignore", category=FutureWarning):
+        array = read_plink1_bin(*(glob.escape(str(file)) for file in (path, bim, fam)), verbose=False, ref="a0")
+        if array.shape != shape:
+            raise InputError(f"{path} is sample-major, so its .bim and .fam may have no header or comment lines")
+        return spool_data_array(array, path, flip=False)

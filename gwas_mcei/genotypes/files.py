@@ -1,11 +1,13 @@
-"""Genotype files on disk: finding them, noticing a change, and reading rows of bytes."""
+"""Genotype files on disk: finding them, noticing a change, sharing handles, and reading rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import FileIO
 from itertools import pairwise
 from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from gwas_mcei.errors import InputError
 SKIPPED_BYTES = 16 << 10
 SPAN_BYTES = 4 << 20
 
+Handle = TypeVar("Handle")
+
 
 def existing_file(path: Path, *other_endings: str) -> Path:
     """Return the path, or else the first file that adds one of the endings to it."""
@@ -22,6 +26,18 @@ def existing_file(path: Path, *other_endings: str) -> Path:
         if (found := Path(f"{path}{ending}")).is_file():
             return found
     raise InputError(f"{path}: no such file")
+
+
+@contextmanager
+def read_as(path: Path | str, form: str) -> Iterator[None]:
+    """Blame the file for whatever a reader library raises; they raise all kinds, bare Exception included."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"{path} cannot be read as {form} ({cause}): check that it is whole") from error
 
 
 @dataclass(frozen=True)
@@ -54,12 +70,39 @@ class WatchedFile:
             self.check()
 
 
-def read_rows(file: FileIO, rows: np.ndarray, *, width: int, offset: int = 0) -> np.ndarray:
-    """Return ascending rows of a matrix of bytes that starts at `offset`, reading neighbours in one call."""
-    rows = np.asarray(rows, np.int64)
-    block = np.empty((len(rows), width), np.uint8)
+class HandlePool(Generic[Handle]):
+    """Lends each thread a library handle of its own. Handles open when first needed, and are not pickled."""
+
+    def __init__(self, open_handle: Callable[[], Handle]) -> None:
+        self._open_handle = open_handle
+        self._idle: SimpleQueue[Handle] = SimpleQueue()
+
+    def __reduce__(self) -> tuple[type, tuple[Callable[[], Handle]]]:
+        return type(self), (self._open_handle,)
+
+    @contextmanager
+    def borrow(self) -> Iterator[Handle]:
+        """Lend a handle; one that fails is not lent again."""
+        try:
+            handle = self._idle.get_nowait()
+        except Empty:
+            handle = self._open_handle()
+        yield handle
+        self._idle.put(handle)
+
+
+def runs_by_part(rows: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, slice]]:
+    """Yield each part (a file or a chunk) that holds some of the ascending rows, and their places in `rows`."""
+    bounds = np.append(np.searchsorted(rows, starts), len(rows))
+    for part in np.flatnonzero(np.diff(bounds)).tolist():
+        yield part, slice(bounds[part], bounds[part + 1])
+
+
+def read_rows(file: FileIO, rows: np.ndarray, block: np.ndarray, *, offset: int = 0) -> np.ndarray:
+    """Fill a block with ascending rows of the matrix that starts at `offset`, reading neighbours in one call."""
     if not len(rows):
         return block
+    rows, width = np.asarray(rows, np.int64), block[0].nbytes
     steps = np.diff(rows)
     breaks = (steps - 1) * width > SKIPPED_BYTES
     if (steps != 1).any():
@@ -70,7 +113,7 @@ def read_rows(file: FileIO, rows: np.ndarray, *, width: int, offset: int = 0) ->
             fill(file, block[start:stop])
         else:
             wanted = rows[start:stop] - rows[start]
-            span = np.empty((wanted[-1] + 1, width), np.uint8)
+            span = np.empty((wanted[-1] + 1, block.shape[1]), block.dtype)
             fill(file, span)
             span.take(wanted, axis=0, out=block[start:stop], mode="clip")
     return block

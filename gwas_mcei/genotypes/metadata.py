@@ -63,6 +63,34 @@ def variant_table(
     return pd.DataFrame(columns, copy=False)
 
 
+class VariantCollector:
+    """Builds a variant table row by row, holding few rows as Python objects."""
+
+    def __init__(self, source: Path | str) -> None:
+        self._source = source
+        self._tables: list[pd.DataFrame] = []
+        self._rows: list[tuple[str, str, int, str, str]] = []
+        self.count = 0
+
+    def add(self, chromosome: str, id: str, position: int, *, effect: list[str], other: str) -> None:
+        """Add a variant; several effect alleles make it multiallelic."""
+        if len(self._rows) == 100_000:
+            self._flush()
+        self._rows.append((chromosome or "0", id or ".", position, ",".join(effect) or ".", other or "."))
+        self.count += 1
+
+    def table(self) -> pd.DataFrame:
+        """Return all the variants."""
+        self._flush()
+        return stack_variants(self._tables)
+
+    def _flush(self) -> None:
+        check_counts(self._source, n_variants=self.count)
+        names = ("chromosome", "id", "position", "effect_allele", "other_allele")
+        self._tables.append(variant_table(**dict(zip(names, zip(*self._rows, strict=True), strict=True))))
+        self._rows.clear()
+
+
 def stack_variants(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Join variant tables end to end, keeping their columns categorical."""
     columns = {}

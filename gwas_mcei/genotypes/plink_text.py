@@ -3,14 +3,16 @@
 import csv
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import zstandard
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.metadata import MAX_SAMPLES, MAX_VARIANTS, check_counts, sample_table, variant_table
@@ -19,24 +21,23 @@ _FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
 _BIM_COLUMNS = {5: ["CHROM", "ID", "POS", "ALT", "REF"], 6: ["CHROM", "ID", "CM", "POS", "ALT", "REF"]}
 _VARIANT_TYPES = {"CHROM": "category", "ID": object, "POS": np.float64, "ALT": "category", "REF": "category"}
 _MAX_POSITION = 2**53
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".zst": zstandard.open}
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """Open a text file that its ending says is plain, gzip or zstd; bytes that cannot be decoded are refused."""
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            yield file  # type: ignore[misc]
+        with _OPENERS.get(path.suffix, open)(path, "rb") as file:
+            yield file
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
         raise InputError(f"{path} cannot be decompressed ({error}): copy it again") from error
 
 
 def numbered_fields(path: Path) -> Iterator[tuple[int, list[str]]]:
     """Yield the number and the fields of each line that is neither blank nor a `##` comment."""
-    from io import TextIOWrapper
-
     with open_bytes(path) as file:
         for number, line in enumerate(TextIOWrapper(file, encoding="utf-8-sig"), 1):
             if "\0" in line:
