@@ -17,6 +17,7 @@ import pandas as pd
 from gwas_mcei import __version__
 from gwas_mcei.atomic import STAGING_PREFIX
 from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.bed import VARIANT_MAJOR
 from gwas_mcei.genotypes.formats import open_genotypes
 from gwas_mcei.genotypes.packing import packed_width
 from gwas_mcei.progress import progress_bar
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 
 RECORD, RECORD_VERSION = "simulation.json", 1
 ENDINGS = ("bed", "bim", "fam", "pheno.tsv", "covar.tsv", "causal.tsv", "ancestry.tsv")
-BED_MAGIC = b"\x6c\x1b\x01"
 MAX_CHROMOSOME_LENGTH = 250_000_000
 
 
@@ -94,7 +94,10 @@ def simulate_cohort(
             environment=_ancestry_gradient(design, people) if ancestry_effect else None,
             environment_share=ancestry_effect,
         )
-        trait, disease = plant(seed=rng.integers(2**32)), plant(seed=rng.integers(2**32), prevalence=prevalence)
+        trait, disease = (
+            plant(seed=int(rng.integers(2**32))),
+            plant(seed=int(rng.integers(2**32)), prevalence=prevalence),
+        )
         covariate_effect = 0.3 * (covariates["sex"] - 1.5) + 0.01 * (covariates["age"] - 50)
         traits = ids.assign(trait=trait.table["trait1"] + covariate_effect, disease=disease.table["trait1"])
         causal = pd.concat(
@@ -170,7 +173,7 @@ def _write_genotypes(
             rows = zip(range(end - size + 1, end + 1), positions.tolist(), *alleles, strict=True)
             bim.writelines(f"{number}\tsnp{row}\t0\t{position}\t{one}\t{two}\n" for row, position, one, two in rows)
     with paths["bed"].open("wb") as bed, progress_bar("Simulating", design.n_variants) as progress:
-        bed.write(BED_MAGIC)
+        bed.write(VARIANT_MAJOR)
         for block in draw_genotypes(design, people, rng):
             bed.write(block.data)
             progress.update(len(block))

@@ -1,7 +1,7 @@
 """Simulated genotypes, a batch of variants at a time.
 
 Each LD block has 64 ancestral haplotypes, and an allele is carried by a run of them. Populations differ in the
-haplotypes' frequencies, drawn from a Dirichlet distribution; that gives every allele the Balding-Nichols
+haplotypes' frequencies, drawn from a Dirichlet distribution; that gives a common allele the Balding-Nichols
 distribution with the chosen Fst. Parents draw haplotypes from their ancestry and pass them on with recombination.
 """
 
@@ -20,7 +20,7 @@ N_SEGMENTS = 8
 CROSSOVER = 0.15
 N_CLINE_KNOTS = 5
 INVERTED_SEGMENTS = range(2, 6)
-INVERSION_FREQUENCY, INVERSION_DRIFT = 0.35, 0.6
+INVERSION_FREQUENCY, INVERSION_DRIFT = 0.35, 0.9
 CALLS_PER_BATCH = 4_000_000
 
 
@@ -69,7 +69,10 @@ def _local_ancestry(people: People, families: np.ndarray, n_knots: int, rng: np.
 def _drift(frequencies: np.ndarray, fst: float, rng: np.random.Generator) -> np.ndarray:
     if not fst:
         return frequencies
-    drawn = rng.gamma(frequencies * (1 - fst) / fst) + 1e-300 * frequencies
+    drawn = rng.gamma(frequencies * (1 - fst) / fst)
+    # Drift alone would lose half of the rare haplotypes from every population.
+    drawn[..., N_COMMON:] += frequencies[..., N_COMMON:] * drawn.sum(axis=-1, keepdims=True) / 2
+    drawn[..., N_COMMON:] *= 2 / 3
     return drawn / drawn.sum(axis=-1, keepdims=True)
 
 

@@ -10,6 +10,7 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.plink_text import numbered_fields
 
 WHITESPACE = " "
 SAMPLED_LINES = 200
@@ -39,14 +40,18 @@ def read_lines(path: Path) -> NumberedLines:
 
 
 def read_rows(path: Path, *, plain: bool = False) -> tuple[str, NumberedRows]:
-    """Return a file's separator, and its rows with their line numbers. A plain file has no quotes or comments."""
-    lines = read_lines(path)
+    """Return a file's separator, and its rows with their line numbers. A plain file is split as PLINK's own are."""
     if plain:
-        return WHITESPACE, ((number, line.split()) for number, line in lines)
-    lines = dropwhile(lambda numbered: _PREAMBLE.match(numbered[1]), lines)
+        return WHITESPACE, ((number, [*map(_unquoted, cells)]) for number, cells in numbered_fields(path))
+    lines: NumberedLines = dropwhile(lambda numbered: _PREAMBLE.match(numbered[1]), read_lines(path))
     head = list(islice(lines, SAMPLED_LINES))
+    head[:1] = [(number, re.sub(r"^#\s+", "#", line)) for number, line in head[:1]]
     separator = _separator(line for _, line in head)
     return separator, _split(chain(head, lines), separator, path)
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1] if _QUOTED.fullmatch(cell) else cell
 
 
 def _separator(lines: Iterable[str]) -> str:
@@ -55,7 +60,7 @@ def _separator(lines: Iterable[str]) -> str:
 
     def fits(separator: str | None) -> bool:
         first, *rest = (len(line.split(separator)) for line in sample)
-        return set(rest) <= {first} or set(rest) == {first + 1}  # R gives its row names no heading.
+        return set(rest) <= {first} or set(rest) == {first + 1}  # Or one more, for R's row names.
 
     marks = [mark for mark in "\t;," if mark in sample[0]]
     if not marks:

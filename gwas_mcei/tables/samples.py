@@ -49,7 +49,8 @@ def match_samples(
         log.info("Samples of %s and %s match on names of the form FID_IID", wanted_from, available_from)
     unmatched = np.ones(len(available), bool)
     unmatched[rows[rows >= 0]] = False
-    _refuse_rewritten(wanted["iid"][rows < 0], available["iid"][unmatched], wanted_from, available_from)
+    for part in ["iid"] if rule in ("IID", "FID_IID") else ["iid", "fid"]:
+        _refuse_rewritten(wanted[part][rows < 0], available[part][unmatched], wanted_from, available_from)
     if not rule and available["iid"].isin(wanted["iid"]).any() and (must_overlap or not _has_fids(available)):
         fault = "IIDs are repeated, and FIDs are absent or differ; give both the same FID and IID"
         raise InputError(f"no samples match between {wanted_from} and {available_from}: {fault} (IDs in {examples})")

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
-from itertools import chain, cycle
+from itertools import chain, islice
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.tables.column import Column, Origin, is_value, shown
 from gwas_mcei.tables.delimited import NumberedRows, read_rows
 
-TableSource = Path | str | pd.DataFrame
+TableSource: TypeAlias = Path | str | pd.DataFrame
+HeaderTest = Callable[[list[str], list[str]], bool]
 CELLS_PER_BATCH = 16_000_000
 # What R and pandas call a column of row names when they write it, or read it back.
 ROW_NAME_HEADINGS = ("", "Unnamed: 0", "...1")
@@ -30,7 +32,7 @@ class Table:
 
     headings: one for each column; empty where the column has none.
     cells: gives the column at a position as stripped text.
-    row_names: the position of the column of row names (R's, or a DataFrame's index), which is not among `names`.
+    row_names: the position of the column of row names, which is not among `names`.
     categorical: the columns that a DataFrame declares as categories.
     """
 
@@ -82,7 +84,7 @@ def check_names(names: Sequence[str], known: Collection[str], source: str) -> No
 
 def read_table(source: TableSource) -> Table:
     """Read a table with a header and at least one row."""
-    table = open_table(source, is_header=lambda cells: True)
+    table = open_table(source, is_header=lambda first, second: True)
     if not table.n_rows:
         raise InputError(f"{table.origin.name} has no rows of values")
     if table.origin.lines is not None and all(map(is_value, table.headings)):
@@ -90,49 +92,49 @@ def read_table(source: TableSource) -> Table:
     return table
 
 
-def open_table(source: TableSource, *, is_header: Callable[[list[str]], bool], plain: bool = False) -> Table:
-    """Read a table that may be empty, and whose first row is a header if `is_header` says so."""
+def open_table(source: TableSource, *, is_header: HeaderTest, plain: bool = False) -> Table:
+    """Read a table that may be empty. `is_header` judges the first row, given it and the second."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
     path = Path(source)
     separator, rows = read_rows(path, plain=plain)
     rows = (row for row in rows if any(map(str.strip, row[1])))
-    first_line, first = next(rows, (0, []))
+    head = list(islice(rows, 2))
+    first_line, first = head[0] if head else (0, [])
+    second = head[1][1] if len(head) > 1 else []
     headings = [" ".join(cell.split()) for cell in first]
-    has_header = bool(first) and is_header(headings)
-    if first and not has_header:
-        rows = chain([(first_line, first)], rows)
-    body, lines, widths, filled = _gather(rows, path)
+    has_header, width = bool(first) and is_header(headings, second), len(first)
+    body, lines, widths, overflows = _gather(chain(head[has_header:], rows), width, path)
+    cells = _column_reader(body, len(lines), width + 1)
 
     named = max((position + 1 for position, heading in enumerate(headings) if heading), default=0)
-    if has_header and len(widths) and (widths == len(headings) + 1).all() and filled > len(headings):
-        headings, named = ["", *headings], named + 1
-    elif (ragged := (widths < named) | ((widths > len(headings)) & (filled > len(headings)))).any():
+    if has_header and overflows.any() and (widths == width + 1).all() and cells(0).is_unique().all():
+        headings = ["", *headings]  # R gives its row names no heading.
+    elif (ragged := (widths < named) | overflows).any():
         row = int(ragged.argmax())
         raise InputError(
-            f"{path}, line {lines[row]}: {widths[row]} fields, but line {first_line} has {len(headings)}; start with "
+            f"{path}, line {lines[row]}: {widths[row]} fields, but line {first_line} has {width}; start with "
             "the header, write NA for missing values, and quote any text that holds the separator"
         )
-    origin = Origin(str(path), lines, decimal_commas=separator == ";" and bool(re.search(rb"\d,\d", body)))
-    cells = _column_reader(body, len(lines), len(headings))
+    origin = Origin(str(path), lines, decimal_commas=separator == ";" and bool(re.search(rb",(?<=\d,)\d", body)))
     if not has_header:
-        return Table(origin, len(lines), [""] * len(headings), cells, has_header=False)
+        return Table(origin, len(lines), [""] * width, cells, has_header=False)
     return Table(origin, len(lines), headings, cells, row_names=0 if headings[0] in ROW_NAME_HEADINGS else None)
 
 
-def _gather(rows: NumberedRows, path: Path) -> tuple[bytes, np.ndarray, np.ndarray, int]:
-    """Return the rows in one regular form, their lines and widths, and the last column that has a value."""
-    body, lines, widths, filled = io.BytesIO(), [], [], 0
+def _gather(rows: NumberedRows, width: int, path: Path) -> tuple[bytes, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rows with `width` + 1 cells each, their lines and widths, and which have values past `width`."""
+    body, lines, widths, overflows = io.BytesIO(), [], [], []
+    body.write(_UNIT_SEPARATOR.join(map(str, range(width + 1))).encode() + b"\n")
     for line, cells in rows:
-        text = _UNIT_SEPARATOR.join(cells)
-        if text.count(_UNIT_SEPARATOR) >= len(cells):
-            raise InputError(f"{path}, line {line}: a control character is in the text; remove it")
-        body.write(text.replace("\n", " ").encode() + b"\n")
         lines.append(line)
         widths.append(len(cells))
-        if len(cells) > filled:
-            filled = max(filled, text.rstrip().count(_UNIT_SEPARATOR) + 1)  # The separator counts as white space.
-    return body.getvalue(), np.array(lines, np.int64), np.array(widths, np.int64), filled
+        overflows.append(len(cells) > width and any(map(str.strip, cells[width:])))
+        text = _UNIT_SEPARATOR.join(cells[: width + 1]) + _UNIT_SEPARATOR * (width + 1 - len(cells))
+        if text.count(_UNIT_SEPARATOR) != width:
+            raise InputError(f"{path}, line {line}: a control character is in the text; remove it")
+        body.write(text.replace("\n", " ").encode() + b"\n")
+    return body.getvalue(), np.array(lines, np.int64), np.array(widths, np.int64), np.array(overflows, bool)
 
 
 def _column_reader(body: bytes, n_rows: int, width: int) -> Callable[[int], pl.Series]:
@@ -141,46 +143,21 @@ def _column_reader(body: bytes, n_rows: int, width: int) -> Callable[[int], pl.S
 
     @lru_cache(maxsize=1)
     def batch(start: int) -> pl.DataFrame:
-        return pl.read_csv(
-            body,
-            has_header=False,
-            separator=_UNIT_SEPARATOR,
-            quote_char=None,
-            schema=dict.fromkeys(map(str, range(width)), pl.String),
-            columns=list(range(start, min(start + size, width))),
-            truncate_ragged_lines=True,
-        )
+        columns = list(range(start, min(start + size, width)))
+        return pl.read_csv(body, separator=_UNIT_SEPARATOR, quote_char=None, infer_schema=False, columns=columns)
 
     def cells(position: int) -> pl.Series:
-        if not n_rows:
-            return pl.Series(dtype=pl.String)
         return batch(position - position % size).to_series(position % size).fill_null("").str.strip_chars()
 
     return cells
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:
-    columns = [frame.iloc[:, position] for position in range(frame.shape[1])]
     headings = [str(name).strip() for name in frame.columns]
-    categorical = frozenset(name for name, column in zip(headings, columns, strict=True) if column.dtype == "category")
-    # The index comes last, where it shifts no column's number. Only sample IDs are of use in it.
-    index, row_names = frame.index, None
-    if not any(map(id_role, headings)):
-        roles = [id_role(str(name)) for name in index.names]
-        if any(roles) or index.nlevels == 2:
-            headings += [role or default for role, default in zip(roles, cycle(["FID", "IID"]))]
-        elif not isinstance(index, pd.RangeIndex):
-            row_names = len(headings)
-            headings.append("")
-    columns += [index.get_level_values(level).to_series() for level in range(len(headings) - len(columns))]
+    categorical = frozenset(name for name, dtype in zip(headings, frame.dtypes, strict=True) if dtype == "category")
+    row_names = 0 if headings and headings[0] in ROW_NAME_HEADINGS else None
     origin = Origin("the DataFrame")
-    return Table(origin, len(frame), headings, lambda at: _as_text(columns[at]), True, row_names, categorical)
-
-
-def id_role(heading: str) -> str:
-    """Return FID or IID for the ways in which those headings are written, else nothing. R turns `#` into `X.`."""
-    found = re.fullmatch(r"(?:#\s*|X\.)?([FI]ID)", heading.strip().upper())
-    return found[1] if found else ""
+    return Table(origin, len(frame), headings, lambda at: _as_text(frame.iloc[:, at]), True, row_names, categorical)
 
 
 def _as_text(column: pd.Series) -> pl.Series:

@@ -10,7 +10,7 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.tables.aligned import read_aligned
 from gwas_mcei.tables.column import MINUS_NINE_CHOICES, Column, check_choice
-from gwas_mcei.tables.sample_ids import has_suffix
+from gwas_mcei.tables.sample_ids import is_plink_table
 from gwas_mcei.tables.text import TableSource
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def load_traits(
     if source is None:
         raise InputError(f"these genotypes hold no traits{advice}")
     aligned = read_aligned(source, genotypes, stem="pheno")
-    table, is_plink = aligned.table, has_suffix(source, ".fam", ".psam")
+    table, is_plink = aligned.table, is_plink_table(source)
 
     traits, skipped = [], {}
     for name in aligned.choose(names, ignoring=["SEX"] if is_plink else []):
