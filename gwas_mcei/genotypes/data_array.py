@@ -28,7 +28,7 @@ def open_data_array(array: "xarray.DataArray", *, counted_allele: str | None = N
         raise InputError(f"counted_allele is 'a0' or 'a1', not {counted_allele!r}")
     check_counts(_NAME, n_samples=array.sizes["sample"], n_variants=array.sizes["variant"])
     # pandas-plink reads the text NA as missing.
-    text = {name: array[name].to_series().astype(object).fillna("NA").astype(str) for name in _COORDINATES}
+    text = {name: np.where(array[name].isnull(), "NA", array[name].astype(str)) for name in _COORDINATES}
     samples = sample_table(_NAME, iid=text["iid"], fid=text["fid"], sex=array.coords.get("gender"))
     variants = variant_table(
         chromosome=text["chrom"],

@@ -29,7 +29,7 @@ def existing_file(path: Path, *other_endings: str) -> Path:
 
 
 @contextmanager
-def read_as(path: Path | str, form: str) -> Iterator[None]:
+def read_as(place: Path | Callable[[], str], form: str) -> Iterator[None]:
     """Blame the file for whatever a reader library raises; they raise all kinds, bare Exception included."""
     try:
         yield
@@ -37,7 +37,8 @@ def read_as(path: Path | str, form: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
-        raise InputError(f"{path} cannot be read as {form} ({cause}): check that it is whole") from error
+        where = place() if callable(place) else place
+        raise InputError(f"{where} cannot be read as {form} ({cause}): check that it is whole") from error
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from gwas_mcei.genotypes.metadata import MAX_SAMPLES, MAX_VARIANTS, check_counts
 _FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
 _BIM_COLUMNS = {5: ["CHROM", "ID", "POS", "ALT", "REF"], 6: ["CHROM", "ID", "CM", "POS", "ALT", "REF"]}
 _VARIANT_TYPES = {"CHROM": "category", "ID": object, "POS": np.float64, "ALT": "category", "REF": "category"}
+_SEX_OR_MISSING = r"[-+.0-9]+|NA|NAN|[MFU]|(FE)?MALE|UNKNOWN"
 _MAX_POSITION = 2**53
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".zst": zstandard.open}
 
@@ -63,6 +65,9 @@ def read_samples(path: Path) -> pd.DataFrame:
     elif "IID" in names[:2]:
         rows = rows[1:]
     elif len(names) >= len(_FAM_COLUMNS):
+        # An unknown header would shift every sample by one, and may still fit the size of the .bed.
+        if len(rows) > 1 and not any(re.fullmatch(_SEX_OR_MISSING, name) for name in names[2:]):
+            raise InputError(f"{path}: the first line looks like a header: remove it, or start it with FID IID")
         names = _FAM_COLUMNS
     else:
         raise InputError(f"{path}: expected a header, or the columns {' '.join(_FAM_COLUMNS)}, between spaces or tabs")
@@ -97,7 +102,7 @@ def read_variants(path: Path) -> pd.DataFrame:
                 usecols=list(places.values()) if has_header else None,
                 dtype=types,
                 na_filter=False,
-                quoting=csv.QUOTE_NONE,
+                quoting=csv.QUOTE_NONE if has_header else csv.QUOTE_MINIMAL,
                 nrows=MAX_VARIANTS + 1,
             )
         position = table[places["POS"]].to_numpy()
@@ -107,8 +112,6 @@ def read_variants(path: Path) -> pd.DataFrame:
         raise _first_fault(path, names, has_header) or InputError(f"{path} holds no readable variants") from error
     check_counts(path, n_variants=len(table))
     chromosome, id, effect, other = (table[places[name]] for name in ("CHROM", "ID", "ALT", "REF"))
-    if any(label.startswith('"') for column in (chromosome, effect) for label in column.cat.categories):
-        chromosome, id, effect, other = (column.map(_unquoted) for column in (chromosome, id, effect, other))
     return variant_table(chromosome=chromosome, id=id, position=position, effect_allele=effect, other_allele=other)
 
 
@@ -120,7 +123,7 @@ def _first_fault(path: Path, names: list[str], has_header: bool) -> InputError |
             return _uneven(path, number, fields, len(names))
         position = fields[names.index("POS")]
         try:
-            is_position = _are_positions(np.array(float(position)))
+            is_position = _are_positions(np.array(float(_unquoted(position))))
         except ValueError:
             is_position = False
         if not is_position:

@@ -155,33 +155,16 @@ def convert(source: GenotypeSource, out: PathLike, **options: Any) -> Path:
 
     `source` and `options` are those of `open_genotypes`. Only an earlier store or an empty folder is replaced.
     """
-    import zarr
-
     target = check_replaceable(out)
     genotypes = open_genotypes(source, **options)
     if any(file.resolve().is_relative_to(target) for file in genotypes.files):
         raise InputError(f"{out} is also the input: choose another --out")
-    with staged(target) as draft:
-        group = zarr.create_group(draft, zarr_format=3)
-        layouts = _write_arrays(group, draft, genotypes)
-        contents: dict[str, Any] = {
-            "arrays": {name: asdict(layout) for name, layout in layouts.items()},
-            "traits": None,
-        }
-        if traits := genotypes.trait_file:
-            ending = "".join(traits.suffixes[-2 if traits.suffix == ".gz" else -1 :])
-            copy = shutil.copyfile(traits, draft / f"{_TRAIT_STEM}{ending}")
-            contents["traits"] = {"file": copy.name, "checksum": google_crc32c.value(copy.read_bytes())}
-        # Written last, so that what a kill leaves in the staging folder is not a store.
-        group.update_attributes(
-            {
-                "format": FORMAT_NAME,
-                "format_version": FORMAT_VERSION,
-                "contents": contents,
-                "contents_checksum": _checksum(contents),
-            }
-        )
-        check_replaceable(out)
+    try:
+        with staged(target) as draft:
+            _write_store(genotypes, draft)
+            check_replaceable(out)
+    except OSError as error:
+        raise InputError(f"{out} could not be written, and is left as it was: {error}") from error
     log.info("Wrote %d samples and %d variants to %s", genotypes.n_samples, genotypes.n_variants, out)
     return target
 
@@ -197,6 +180,30 @@ def check_replaceable(out: PathLike) -> Path:
         if foreign := sorted({entry.name for entry in target.iterdir()} - ours - trait_files):
             raise InputError(f"{out} also holds {foreign[0]}, which is no part of a store: move it, or change --out")
     return target
+
+
+def _write_store(genotypes: Genotypes, draft: Path) -> None:
+    import zarr
+
+    group = zarr.create_group(draft, zarr_format=3)
+    layouts = _write_arrays(group, draft, genotypes)
+    contents: dict[str, Any] = {
+        "arrays": {name: asdict(layout) for name, layout in layouts.items()},
+        "traits": None,
+    }
+    if traits := genotypes.trait_file:
+        ending = "".join(traits.suffixes[-2 if traits.suffix == ".gz" else -1 :])
+        copy = shutil.copyfile(traits, draft / f"{_TRAIT_STEM}{ending}")
+        contents["traits"] = {"file": copy.name, "checksum": google_crc32c.value(copy.read_bytes())}
+    # Written last, so that what a kill leaves in the staging folder is not a store.
+    group.update_attributes(
+        {
+            "format": FORMAT_NAME,
+            "format_version": FORMAT_VERSION,
+            "contents": contents,
+            "contents_checksum": _checksum(contents),
+        }
+    )
 
 
 def _write_arrays(group: Any, folder: Path, genotypes: Genotypes) -> dict[str, _Layout]:

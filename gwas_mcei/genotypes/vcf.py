@@ -39,22 +39,25 @@ def open_vcf(path: Path) -> Genotypes:
 def _parse(records: Any, path: Path, spool: Spool, variants: VariantCollector) -> None:
     n_samples = len(records.samples)
     batch = np.empty((max(1, _BATCH_CALLS // n_samples), n_samples), np.float32)
+    filled, record = len(batch), None
     with progress_bar(f"Reading {path.name}", total=0) as bar:
-        while True:
+        while filled == len(batch):
             filled = 0
-            with read_as(f"{path}, after record {variants.count:,},", "VCF or BCF"):
+            with read_as(lambda: f"{path}, record {variants.count + 1:,},", "VCF or BCF"):
                 for counts, record in zip(batch, records, strict=False):
                     alternates = record.ALT
-                    variants.add(record.CHROM, record.ID, record.POS, effect=alternates, other=record.REF)
                     if len(alternates) > 1:
                         counts[:] = np.nan
                     elif fault := _count(record, counts):
-                        raise InputError(f"{path}, record {variants.count:,} at {record.CHROM}:{record.POS}: {fault}")
+                        where = f"record {variants.count + 1:,} at {record.CHROM}:{record.POS}"
+                        raise InputError(f"{path}, {where}: {fault}")
+                    variants.add(record.CHROM, record.ID, record.POS, effect=alternates, other=record.REF)
                     filled += 1
             spool.append(batch[:filled])
             bar.update(filled)
-            if filled < len(batch):
-                return
+    # htslib takes a line that stops before its calls for a record without any.
+    if record is not None and not {"GT", "DS"} & {*record.FORMAT}:
+        raise InputError(f"{path}: the last record has neither GT nor DS: the file is truncated, or lacks both fields")
 
 
 def _count(record: Any, counts: np.ndarray) -> str:
