@@ -16,10 +16,11 @@ from gwas_mcei.results.files import write_table
 from gwas_mcei.results.folder import load_record, publishing, save_record
 from gwas_mcei.results.model_plots import alpha_plot
 from gwas_mcei.tables.column import MINUS_NINE_CHOICES, check_choice, shown
-from gwas_mcei.tables.text import Table, TableSource, id_role, read_table
+from gwas_mcei.tables.text import Table, TableSource, read_table
 
 logger = logging.getLogger(__name__)
 
+ID_COLUMNS = ("FID", "IID")
 RECORD = "effects.json"
 FILES = ("effects.tsv", "alpha.tsv", "forest.png", "alpha.png", RECORD)
 
@@ -92,7 +93,9 @@ def _read_columns(
     check_choice("--minus-nine", minus_nine, MINUS_NINE_CHOICES)
     response = pd.Series(table.column(outcome).numbers(minus_nine=minus_nine), name=outcome)
     names = (
-        [name for name in table.names if name != outcome and not id_role(name)] if treatments is None else treatments
+        [name for name in table.names if name != outcome and name.upper().lstrip("#") not in ID_COLUMNS]
+        if treatments is None
+        else treatments
     )
     if outcome in names:
         raise InputError(f"{shown(outcome)} is the outcome, so it cannot be among --treatments")
@@ -101,7 +104,7 @@ def _read_columns(
     columns = {}
     for name in names:
         column = table.column(name)
-        if (column.words | column.missing).all() and column.coded("false", "true") is None:
+        if column.words.any() and (column.words | column.missing).all() and column.coded("false", "true") is None:
             raise InputError(f"{column} holds text: code it as numbers, or name the other columns with --treatments")
         columns[name] = column.numbers(minus_nine=minus_nine)
     return pd.DataFrame(columns), response
