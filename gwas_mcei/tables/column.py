@@ -66,7 +66,9 @@ class Column:
     @cached_property
     def missing(self) -> np.ndarray:
         """Which cells say that they have no value; -9 is left to `numbers`."""
-        return self.cells.str.to_lowercase().is_in(MISSING).to_numpy()
+        missing = np.isnan(self.parsed)
+        missing[missing] = self.cells.filter(missing).str.to_lowercase().is_in(MISSING).to_numpy()
+        return missing
 
     @cached_property
     def parsed(self) -> np.ndarray:
@@ -80,8 +82,7 @@ class Column:
     @cached_property
     def words(self) -> np.ndarray:
         """Which cells are neither numbers nor missing."""
-        unread = np.isnan(self.parsed)
-        return unread & ~self.missing if unread.any() else unread
+        return np.isnan(self.parsed) & ~self.missing
 
     def coded(self, no: str, yes: str) -> np.ndarray | None:
         """Return 0, 1 and NaN if the column holds just these two words, in any letter case, and missing cells."""
@@ -110,8 +111,8 @@ class Column:
 
     def categories(self, *, minus_nine: str = "auto") -> np.ndarray:
         """Return the cells as str objects, empty where missing."""
-        absent = self.missing if minus_nine == "value" else self.missing | (_to_floats(self.cells) == -9)
-        return np.where(absent, "", self.text())
+        absent = MISSING if minus_nine == "value" else [*MISSING, "-9", "-9.0"]
+        return np.where(self.cells.str.to_lowercase().is_in(absent).to_numpy(), "", self.text())
 
     def _with_decimal_points(self) -> pl.Series:
         cells = self.cells.str.replace_all("\N{MINUS SIGN}", "-", literal=True)

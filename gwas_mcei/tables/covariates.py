@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 MAX_CATEGORIES = 500
 # A covariate is redundant if earlier ones leave less than this share of its standard deviation.
 REDUNDANCY = 1e-7
+_FORMATTED_NUMBER = r"^[$€£]?[+-]?\d[\d.,'\s]*[%€]?$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +115,8 @@ def _holds_categories(column: Column) -> bool:
     """Return whether a column is text, and refuse words that have strayed among numbers."""
     if not column.words.any():
         return False
+    if (formatted := column.words & column.cells.str.contains(_FORMATTED_NUMBER).to_numpy()).any():
+        raise column.error(formatted, "is a formatted number: write plain numbers, or name the column in --categorical")
     numbers = column.parsed[~np.isnan(column.parsed) & (column.parsed != -9)]
     if len(numbers) >= column.words.sum() or len(np.unique(numbers)) > column.cells.filter(column.words).n_unique():
         advice = "correct it, write NA for a missing value, or name the column in --categorical"

@@ -70,7 +70,7 @@ def _separator(lines: Iterable[str]) -> str:
     if len({len(line.split()) for line in sample}) == 1:
         # Tabs that only align columns, or spaces between the IDs and tabs or decimal commas after them.
         spaced_ids = len(cells[0].split()) > 1 and len(words) > len(cells)
-        if spaced_ids or (mark == "\t" and not fits(mark)):
+        if spaced_ids or (mark == "\t" and len({line.count(mark) for line in sample}) > 1):
             return WHITESPACE
     return mark
 

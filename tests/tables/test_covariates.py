@@ -47,6 +47,8 @@ def test_a_stray_word_is_not_a_category(tmp_path):
     [
         ({"u": "30|41|x|x|x|x"}, "word among numbers"),
         ({"u": "3kg|4kg|5kg|6kg|7kg|8kg"}, "6 categories, such as '3kg'"),
+        ({"u": "5%|5%|7%|7%|5%|7%"}, "'5%' is a formatted number"),
+        ({"u": "1,200.5|1,200.5|1,200.5|1,200.5|1,200.5|7"}, "formatted number"),
         ({"u": "M|F|m|F|M|F"}, "'M' and 'm' differ only in letter case"),
         ({"u": "1|2|Inf|4|5|6"}, "not finite"),
         ({"u": "-9|-12|3|4|5|6"}, "--minus-nine"),

@@ -15,6 +15,7 @@ SAVED_AS = {
     "tabs": CLEAN.replace(",", "\t"),
     "aligned with spaces": "  x     y\n1.5    -9\n NA  2000  \n",
     "aligned with tabs": "x\t\ty\n1.5\t-9\nNA\t\t\t2000\n",
+    "two tabs in each row": "x\ty\n1.5\t\t-9\nNA\t\t2000\n",
     "spaces above tabs": "x y\n1.5\t-9\nNA\t2000\n",
     "spaces after commas": "x, y\n1.5, -9\n, 2e3\n",
     "semicolons": "x;y\n1,5;-9\n;2,0E+03\n",
