@@ -23,6 +23,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#3
 GREY = "#8a94a0"
 _STYLE = {
     "text.parse_math": False,  # A trait or label may hold a dollar sign.
+    "figure.dpi": DPI,
     "font.size": 7.5,
     "axes.titlesize": 8.5,
     "axes.titlelocation": "left",
@@ -53,7 +54,7 @@ def figure_style(figure_format: str) -> Iterator[None]:
 
 def new_figure(width: float, height: float, *, left: float = 0.55, right: float = 0.1) -> tuple[Figure, Axes]:
     """Return a figure with one panel. Sizes are in inches; fixed margins spare a layout pass."""
-    figure = Figure((width, height), dpi=DPI)
+    figure = Figure((width, height))
     return figure, figure.add_axes((left / width, 0.45 / height, 1 - (left + right) / width, 1 - 0.7 / height))
 
 

@@ -148,7 +148,7 @@ def write_text(path: Path, tables: Iterable[pl.DataFrame], *, missing: str = "NA
 
 def printable(table: pl.DataFrame) -> pl.DataFrame:
     """Shorten floats to about seven digits, and spell out the p-values that no float holds."""
-    columns = [p_value_text(table["neg_log_10_p_value"])] if table["p_value"].dtype.is_float() else []
+    columns = [_p_values(table["neg_log_10_p_value"])] if table["p_value"].dtype.is_float() else []
     for column in table.drop("p_value"):
         if column.dtype == pl.Float64:
             size = column.abs()
@@ -157,12 +157,14 @@ def printable(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(columns)
 
 
-def p_value_text(neg_log_10_p: pl.Series) -> pl.Series:
-    """Return p-values as text, however small they are."""
+def _p_values(neg_log_10_p: pl.Series) -> pl.Series:
+    """Return p-values for printing: as floats, or as text if any is too small for that."""
     logs = neg_log_10_p.cast(pl.Float64).to_numpy()
-    text = pl.Series("p_value", (10.0**-logs).astype(np.float32), nan_to_null=True).cast(pl.String)
+    values = pl.Series("p_value", (10.0**-logs).astype(np.float32), nan_to_null=True)
     tiny = np.flatnonzero((logs > _FLOAT32_DECADES) & np.isfinite(logs))
-    return text.scatter(tiny, [format_p(log, digits=7) for log in logs[tiny]]) if len(tiny) else text
+    if not len(tiny):
+        return values
+    return values.cast(pl.String).scatter(tiny, [format_p(log, digits=7) for log in logs[tiny]])
 
 
 def format_p(neg_log_10_p: float, *, digits: int = 2) -> str:

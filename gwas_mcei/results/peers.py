@@ -1,6 +1,7 @@
 """Result files of this and other GWAS tools, recognised by their headers and read into one form."""
 
 import csv
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from scipy.special import log_ndtr
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.results.files import first_line, parsing, scan_results
+
+log = logging.getLogger(__name__)
 
 TEXT_FIELDS = ("chromosome", "snp", "effect_allele", "other_allele")
 _FIELDS = ("snp", "effect_allele", "other_allele", "chromosome", "position", "frequency", "beta", "standard_error", "p")
@@ -27,8 +30,8 @@ _FORMATS = {
     "SAIGE": "MarkerID|SNPID Allele2 Allele1 CHR POS AF_Allele2 BETA SE p.value",
     "FaST-LMM": "SNP - - Chr ChrPos - SnpWeight SnpWeightSE PValue",
 }
-_LOG_P_COLUMNS = {"neg_log_10_p_value", "LOG10P", "NEG_LOG10_P", "LOG10_P"}
-_MISSING = ["", "NA", "#NA", "#N/A", ".", "NAN", "-NAN"]
+_LOG_P_COLUMNS = {"NEG_LOG_10_P_VALUE", "LOG10P", "NEG_LOG10_P", "LOG10_P"}
+_MISSING = ["", "NA", "#NA", "N/A", "#N/A", ".", "NAN", "-NAN"]
 _LEAST_FLOAT_DECADES = 324.0
 
 
@@ -67,10 +70,13 @@ def read_associations(source: Path | pd.DataFrame) -> Associations:
 
 def _recognise(header: Collection[str], place: str) -> tuple[str, dict[str, str]]:
     """Return the tool, and its column for each field that the file has."""
-    header = {name.strip() for name in header}
+    spellings = {name.strip().upper(): name for name in header}
     for tool, layout in _FORMATS.items():
-        choices = dict(zip(_FIELDS, layout.split(), strict=True))
-        found = {field: [name for name in names.split("|") if name in header] for field, names in choices.items()}
+        choices = dict(zip(_FIELDS, layout.upper().split(), strict=True))
+        found = {
+            field: [spellings[name] for name in names.split("|") if name in spellings]
+            for field, names in choices.items()
+        }
         columns = {field: names[0] for field, names in found.items() if names}
         needed = {"chromosome", "position", "p"} | (set() if tool == "FaST-LMM" else {"effect_allele"})
         if needed <= columns.keys():
@@ -80,22 +86,25 @@ def _recognise(header: Collection[str], place: str) -> tuple[str, dict[str, str]
 
 def _standardise(raw: pl.LazyFrame, place: str, *, decimal_comma: bool) -> Associations:
     raw = raw.rename(str.strip)
-    header = raw.collect_schema().names()
-    tool, columns = _recognise(header, place)
+    header = {name.upper(): name for name in raw.collect_schema()}
+    tool, columns = _recognise(header.values(), place)
     text = {field: pl.col(columns[field]) if field in columns else pl.lit(None, pl.String) for field in _FIELDS}
     if tool == "PLINK 2" and "other_allele" not in columns and {"REF", "ALT"} <= set(header):
-        text["other_allele"] = pl.when(pl.col("A1") == pl.col("REF")).then("ALT").otherwise("REF")
+        is_reference = text["effect_allele"] == pl.col(header["REF"])
+        text["other_allele"] = pl.when(is_reference).then(header["ALT"]).otherwise(header["REF"])
     text = {field: value.str.strip_chars() for field, value in text.items()}
     numbers, faults = {}, []
     for field in _FIELDS[len(TEXT_FIELDS) :]:
         value = text[field].str.replace(",", ".", literal=True) if decimal_comma else text[field]
         numbers[field] = value.cast(pl.Float64, strict=False)
         bad = numbers[field].is_null() & ~value.str.to_uppercase().is_in(_MISSING)
+        if field == "position":  # 40,000 and 40.000 would pass for 40.
+            bad |= text[field].str.contains(r"^\d{1,3}[.,]\d{3}$") | (numbers[field] % 1 != 0)
         if field == "p":
-            numbers[field] = numbers[field] if columns["p"] in _LOG_P_COLUMNS else _neg_log_10(value)
+            numbers[field] = numbers[field] if columns["p"].upper() in _LOG_P_COLUMNS else _neg_log_10(value)
             bad |= (numbers[field] < -1e-9) | (value.cast(pl.Float64, strict=False) < 0)
         faults.append(pl.when(bad).then(pl.format("column {} holds {}", pl.lit(columns.get(field, "")), text[field])))
-    if columns.get("beta") in ("OR", "odds_ratio"):
+    if columns.get("beta", "").upper() in ("OR", "ODDS_RATIO"):
         numbers["beta"] = numbers["beta"].log()
     rows = raw.with_row_index("row", 1).filter(pl.any_horizontal(pl.col(pl.String).str.strip_chars() != ""))
     table = rows.select(
@@ -103,19 +112,25 @@ def _standardise(raw: pl.LazyFrame, place: str, *, decimal_comma: bool) -> Assoc
         *(text[field].alias(field) for field in TEXT_FIELDS),
         *(value.fill_nan(None).alias(field) for field, value in numbers.items()),
         fault=pl.coalesce(faults),
-        additive=pl.col("TEST").str.strip_chars() == "ADD" if "TEST" in header else pl.lit(True),
-        short=pl.col(header[-1]).is_null(),
+        additive=pl.col(header["TEST"]).str.contains(r"(?i)^\s*ADD\s*$") if "TEST" in header else pl.lit(True),
+        short=pl.col([*header.values()][-1]).is_null(),
     ).collect(engine="streaming")
     if len(faulty := table.drop_nulls("fault")):
         raise InputError(f"{place}: row {faulty['row'][0]}: {faulty['fault'][0]}, which is not a valid number there")
     if table["short"].sum() == 1 and table["short"][-1] and table["p"][-1] is None:
         raise InputError(f"{place}: its last row is cut short; did the program that wrote it finish?")
+    if others := len(table) - table["additive"].sum():
+        log.info("%s: left out %s rows whose TEST is not ADD", place, f"{others:,}")
     table = table.filter("additive")
     tested = table.drop_nulls("p")
     if tested.is_empty():
         raise InputError(f"{place}: has no additive test with a p-value")
     tested = tested.select(
-        *TEXT_FIELDS, pl.col("position").fill_null(0).cast(pl.Int64), "frequency", "beta", _finite_log_p(tested)
+        *TEXT_FIELDS,
+        pl.col("position").cast(pl.Int64, strict=False).fill_null(0),
+        "frequency",
+        "beta",
+        _finite_log_p(tested),
     )
     return Associations(tool, tested.with_columns(pl.col("chromosome").fill_null("0")), len(table) - len(tested))
 

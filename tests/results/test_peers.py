@@ -104,6 +104,7 @@ def test_a_p_value_of_zero_is_recovered_and_missing_ones_are_counted(tmp_path):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\t", ","),
+        lambda text: text.replace("chr\trs\tps", "CHR\tRs\t ps"),
         lambda text: text.replace("\t", ";").replace(".", ","),
         lambda text: "\n" + text.replace("\n", "\n\n"),
         lambda text: "".join('"' + line.replace("\t", '" "') + '"\n' for line in text.splitlines()),
@@ -126,6 +127,7 @@ def test_gzip_reads_the_same(tmp_path):
         ("chr rs ps allele1 p_wald\n", "no additive test"),
         ("chr rs ps allele1 p_wald\n1 a 1 A 0.1\n1 b 2 A 1.5\n", "row 2: column p_wald holds 1.5"),
         ("chr rs ps allele1 p_wald\n1 a 1 A -0.1\n", "row 1: column p_wald holds -0.1"),
+        ("chr rs ps allele1 p_wald\n1 a 40,000 A 0.1\n", "row 1: column ps holds 40,000"),
         ("chr rs ps allele1 p_wald\n1 a far A 0.1\n", "row 1: column ps holds far"),
         ("chr rs ps allele1 p_wald\n1 a 1 A 0.1\n1 b 2", "cut short"),
     ],

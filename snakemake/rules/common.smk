@@ -1,0 +1,104 @@
+"""Settings and helpers. Users' text reaches a command only as a list of words, quoted with :q."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+from snakemake.exceptions import WorkflowError
+
+# Each format's option, and the endings of the files that a path of it stands for.
+ENDINGS = {"bfile": [".bed", ".bim", ".fam"], "pfile": [".pgen", ".psam"], "bgen": [""], "vcf": [""]}
+STORE = "results/genotypes.zarr"
+CONFOUNDER = "results/models/confounder"
+
+# Finds gwas-mcei beside snakemake in an environment that was not activated.
+shell.prefix(f'set -euo pipefail; export PATH="$PATH":{shlex.quote(str(Path(sys.executable).parent))}; ')
+
+
+def listed(key):
+    value = config.get(key, [])
+    return [str(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def given(keys):
+    """Return the one of these settings that is present, if any."""
+    present = [key for key in keys if key in config]
+    if len(present) > 1:
+        raise WorkflowError(f"the settings {' and '.join(present)} cannot be used together")
+    return present[0] if present else None
+
+
+def options(*keys):
+    """Return the command-line options that have the names of these settings."""
+    return [f"--{key.replace('_', '-')}={','.join(listed(key))}" for key in keys if key in config]
+
+
+def extra(*keys):
+    return [word for key in keys for word in shlex.split(config[key])]
+
+
+def genotype_files(format, paths):
+    endings = ENDINGS[format]
+    return [path.removesuffix(endings[0]) + ending for path in paths for ending in endings]
+
+
+def confounder_input(wildcards):
+    return [CONFOUNDER] if wildcards.method == "mcei" else []
+
+
+def trait_tables(wildcards):
+    return listed("pheno") + listed("covar")
+
+
+def trait_options(wildcards):
+    model = [f"--model={path}" for path in confounder_input(wildcards)]
+    return model + options("pheno", "pheno_name", "covar", "seed") + extra("trait_options")
+
+
+def part_files(wildcards):
+    if SCATTER == "chromosomes":
+        return [STORE]
+    return genotype_files(SCATTER.removeprefix("test_"), [PARTS[int(wildcards.part) - 1]])
+
+
+def part_options(wildcards):
+    part = PARTS[int(wildcards.part) - 1]
+    if SCATTER == "chromosomes":
+        return [f"--store={STORE}", f"--chr={part}", *extra("test_options")]
+    return [f"--{SCATTER.removeprefix('test_')}={part}", *extra("test_options")]
+
+
+def scanned_traits(method):
+    """Return the stems of a method's result files, which are known only once its scan has run."""
+    finished = (checkpoints.gather if SCATTER else checkpoints.scan).get(method=method)
+    traits = json.loads(Path(finished.output[0]).read_text(encoding="utf-8"))["traits"]
+    return {trait["file"].removesuffix(".tsv") for trait in traits.values()}
+
+
+def comparison_pages(wildcards):
+    if len(METHODS) + GEMMA < 2:
+        return []
+    stems = set.intersection(*(scanned_traits(method) for method in METHODS))
+    return [f"results/compare/{stem}/comparison.html" for stem in sorted(stems)]
+
+
+def gemma_results(wildcards):
+    return [f"results/gemma/{wildcards.trait}/gemma.assoc.txt"] if GEMMA else []
+
+
+METHODS = config["methods"]
+GEMMA = config["gemma"] in (True, "true")
+FORMAT = given(ENDINGS)
+if FORMAT is None:
+    raise WorkflowError("name the genotypes with one of the settings bfile, pfile, bgen and vcf")
+if GEMMA and len(listed("bfile")) != 1:
+    raise WorkflowError("GEMMA needs the genotypes as a single bfile")
+SCATTER = given(["chromosomes", *(f"test_{format}" for format in ENDINGS)])
+PARTS = listed(SCATTER)
+
+
+wildcard_constraints:
+    method="mcei|lmm|pca|linear",
+    part=r"\d+",
+    trait="[^/]+",

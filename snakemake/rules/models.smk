@@ -1,0 +1,59 @@
+"""What is made once: the store, the confounder and, for scattered scans, the traits' null models."""
+
+
+rule convert:
+    input:
+        lambda wildcards: genotype_files(FORMAT, listed(FORMAT)),
+    output:
+        directory(STORE),
+    log:
+        "logs/convert.log",
+    params:
+        options=lambda wildcards: [f"--{FORMAT}={path}" for path in listed(FORMAT)] + extra("convert_options"),
+    threads: 1
+    resources:
+        mem_mb=config["mem_mb"],
+    conda:
+        config["conda_env"]
+    shell:
+        "gwas-mcei convert {params.options:q} --out {output:q} > {log:q} 2>&1"
+
+
+rule fit_confounder:
+    input:
+        STORE,
+    output:
+        directory(CONFOUNDER),
+    log:
+        "logs/fit_confounder.log",
+    params:
+        options=lambda wildcards: options("seed") + extra("fit_options"),
+    threads: config["threads"]
+    resources:
+        mem_mb=config["mem_mb"],
+    conda:
+        config["conda_env"]
+    shell:
+        "gwas-mcei fit --store {input:q} {params.options:q}"
+        " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"
+
+
+rule fit_traits:
+    input:
+        confounder_input,
+        trait_tables,
+        store=STORE,
+    output:
+        directory("results/models/{method}"),
+    log:
+        "logs/fit_traits/{method}.log",
+    params:
+        options=trait_options,
+    threads: config["threads"]
+    resources:
+        mem_mb=config["mem_mb"],
+    conda:
+        config["conda_env"]
+    shell:
+        "gwas-mcei fit --store {input.store:q} --method {wildcards.method} {params.options:q}"
+        " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"

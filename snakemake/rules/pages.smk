@@ -1,0 +1,52 @@
+"""A report for each method, and for each trait a comparison of the methods."""
+
+
+rule report_scan:
+    input:
+        "results/{method}/run.json",
+        lambda wildcards: listed("labels"),
+    output:
+        report(
+            "results/{method}/report.html",
+            caption="../report/scan.rst",
+            category="Scans",
+            labels={"method": "{method}"},
+        ),
+    log:
+        "logs/report/{method}.log",
+    params:
+        options=lambda wildcards: options("labels", "label_name", "threshold"),
+        folder=subpath(output[0], parent=True),
+    threads: 1
+    resources:
+        mem_mb=config["mem_mb"],
+    conda:
+        config["conda_env"]
+    shell:
+        "gwas-mcei report {params.folder:q} {params.options:q} > {log:q} 2>&1"
+
+
+rule compare:
+    input:
+        expand("results/{method}/run.json", method=METHODS),
+        gemma=gemma_results,
+    output:
+        report(
+            "results/compare/{trait}/comparison.html",
+            caption="../report/comparison.rst",
+            category="Comparisons",
+            labels={"trait": "{trait}"},
+        ),
+    log:
+        "logs/compare/{trait}.log",
+    params:
+        scans=lambda wildcards: [f"results/{method}/{wildcards.trait}.tsv" for method in METHODS],
+        options=lambda wildcards: options("threshold"),
+        out=subpath(output[0], parent=True),
+    threads: 1
+    resources:
+        mem_mb=config["mem_mb"],
+    conda:
+        config["conda_env"]
+    shell:
+        "gwas-mcei compare {params.scans:q} {input.gemma:q} {params.options:q} --out {params.out:q} > {log:q} 2>&1"

@@ -1,0 +1,65 @@
+"""A scan for each method: in one job, or in parts that are then gathered.
+
+run.json tells the commands which files in a folder are theirs to replace, so `update` keeps it there for a rerun.
+"""
+
+if not SCATTER:
+
+    checkpoint scan:
+        input:
+            confounder_input,
+            trait_tables,
+            store=STORE,
+        output:
+            update("results/{method}/run.json"),
+        log:
+            "logs/scan/{method}.log",
+        params:
+            options=lambda wildcards: trait_options(wildcards) + extra("test_options"),
+            out=subpath(output[0], parent=True),
+        threads: config["threads"]
+        resources:
+            mem_mb=config["mem_mb"],
+        conda:
+            config["conda_env"]
+        shell:
+            "gwas-mcei scan --store {input.store:q} --method {wildcards.method} {params.options:q} --no-report"
+            " --threads {threads} --memory {resources.mem_mb}M --out {params.out:q} > {log:q} 2>&1"
+
+else:
+
+    rule scan_part:
+        input:
+            part_files,
+            model="results/models/{method}",
+        output:
+            directory("results/parts/{method}/{part}"),
+        log:
+            "logs/scan_part/{method}/{part}.log",
+        params:
+            options=part_options,
+        threads: config["threads"]
+        resources:
+            mem_mb=config["mem_mb"],
+        conda:
+            config["conda_env"]
+        shell:
+            "gwas-mcei scan --model {input.model:q} {params.options:q} --no-report"
+            " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"
+
+    checkpoint gather:
+        input:
+            expand("results/parts/{{method}}/{part}", part=range(1, len(PARTS) + 1)),
+        output:
+            update("results/{method}/run.json"),
+        log:
+            "logs/gather/{method}.log",
+        params:
+            out=subpath(output[0], parent=True),
+        threads: 1
+        resources:
+            mem_mb=config["mem_mb"],
+        conda:
+            config["conda_env"]
+        shell:
+            "gwas-mcei gather {input:q} --out {params.out:q} > {log:q} 2>&1"

@@ -1,0 +1,51 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: Settings of the gwas-mcei workflow; docs/workflow.md explains each.
+type: object
+additionalProperties: false
+
+$defs:
+  # YAML and --config turn a name such as 21001 into a number.
+  text: { type: [string, number], minLength: 1 }
+  texts:
+    type: [string, number, array]
+    minLength: 1
+    minItems: 1
+    uniqueItems: true
+    items: { $ref: "#/$defs/text" }
+
+properties:
+  bfile: { $ref: "#/$defs/texts" }
+  pfile: { $ref: "#/$defs/texts" }
+  bgen: { $ref: "#/$defs/texts" }
+  vcf: { $ref: "#/$defs/texts" }
+  pheno: { $ref: "#/$defs/text" }
+  pheno_name: { $ref: "#/$defs/texts" }
+  covar: { $ref: "#/$defs/text" }
+  labels: { $ref: "#/$defs/text" }
+  label_name: { $ref: "#/$defs/text" }
+
+  methods:
+    type: array
+    minItems: 1
+    uniqueItems: true
+    items: { enum: [mcei, lmm, pca, linear] }
+    default: [mcei, lmm]
+  gemma: { enum: [true, false, "true", "false"], default: false }
+
+  chromosomes: { $ref: "#/$defs/texts" }
+  test_bfile: { $ref: "#/$defs/texts" }
+  test_pfile: { $ref: "#/$defs/texts" }
+  test_bgen: { $ref: "#/$defs/texts" }
+  test_vcf: { $ref: "#/$defs/texts" }
+
+  convert_options: { type: string, default: "" }
+  fit_options: { type: string, default: "" }
+  trait_options: { type: string, default: "" }
+  test_options: { type: string, default: "" }
+
+  # YAML reads 5e-8 as text.
+  threshold: { type: [number, string], exclusiveMinimum: 0, exclusiveMaximum: 1, pattern: '^[0-9.]+[eE]-[0-9]+$', default: 5.0e-8 }
+  seed: { type: integer, minimum: 0, default: 0 }
+  threads: { type: integer, minimum: 1, default: 8 }
+  mem_mb: { type: integer, minimum: 1000, default: 4000 }
+  conda_env: { type: string, default: gwas-mcei }

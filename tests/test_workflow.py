@@ -1,0 +1,55 @@
+"""The Snakemake workflow, run as users run it, on a tiny cohort."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from gwas_mcei.results.files import file_stems, read_results
+from gwas_mcei.simulate.cohort import simulate_cohort
+
+pytest.importorskip("snakemake.api")
+
+SNAKEFILE = Path(__file__).parents[1] / "snakemake/Snakefile"
+TRAIT = "it's $(touch gotcha) {y}"
+HAS_GEMMA = bool(shutil.which("gemma"))
+
+
+def snakemake(folder, *arguments, succeeds=True):
+    command = [sys.executable, "-m", "snakemake", "-s", SNAKEFILE, "--cores", "2", "--show-failed-logs", *arguments]
+    result = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert (result.returncode == 0) == succeeds, result.stdout
+    return result.stdout
+
+
+def test_the_workflow_runs_once_keeps_the_confounder_and_scatters(tmp_path):
+    cohort = simulate_cohort(tmp_path / "my cohort", n_samples=200, n_variants=1200, n_chromosomes=4, n_causal=4)
+    traits = pd.read_table(cohort.pheno, dtype=str).rename(columns={"trait": TRAIT})
+    traits.sample(190, random_state=0).to_csv(tmp_path / "a;b.tsv", sep="\t", index=False)
+    settings = ["--config", "bfile=my cohort", "pheno=a;b.tsv", f"covar={cohort.covar}", "threads=1"]
+    first = [*settings, f"pheno_name={TRAIT}", f"gemma={HAS_GEMMA}"]
+    results, stem = tmp_path / "results", file_stems([TRAIT])[TRAIT]
+
+    snakemake(tmp_path, *first)
+    assert all((results / method / "report.html").is_file() for method in ("mcei", "lmm"))
+    pairs = pd.read_table(results / "compare" / stem / "pairs.tsv")
+    assert list(pairs["other"]) == ["lmm", "GEMMA"][: 1 + HAS_GEMMA]
+    assert (pairs["beta_r"] > 0.8).all() and not (tmp_path / "gotcha").exists()
+    assert "Nothing to be done" in snakemake(tmp_path, *first)
+    snakemake(tmp_path, "--report", "all.html", *first)
+    assert "Comparisons" in (tmp_path / "all.html").read_text()
+
+    one_step = read_results(results / f"mcei/{stem}.tsv")
+    more = [*settings, f"pheno_name={TRAIT},disease", "methods=[mcei]", "chromosomes=['3,4', '1,2']"]
+    log = snakemake(tmp_path, "results/mcei/run.json", *more)
+    assert "scan_part" in log and "fit_confounder" not in log
+    assert len(read_results(results / "mcei/disease.tsv")) == 1200
+    pd.testing.assert_frame_equal(read_results(results / f"mcei/{stem}.tsv"), one_step, rtol=1e-2, atol=1e-2)
+
+
+def test_the_workflow_passes_the_linter_and_refuses_a_mistyped_setting(tmp_path):
+    snakemake(tmp_path, "--lint", "--configfile", SNAKEFILE.parent / "config/example.yaml")
+    assert "'covars' was unexpected" in snakemake(tmp_path, "--config", "bfile=a", "covars=b", succeeds=False)
