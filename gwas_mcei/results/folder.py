@@ -1,16 +1,20 @@
 """Output folders, and the JSON record that marks one as finished."""
 
 import json
+import logging
 import os
 import re
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from gwas_mcei.atomic import STAGING_PREFIX, staged
 from gwas_mcei.errors import InputError
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 RUN_RECORD = "run.json"
@@ -52,6 +56,27 @@ def load_run(folder: Path) -> Record:
 def trait_stem(trait: Record) -> str:
     """Return the name of a trait's result file, less the suffix of its format."""
     return re.sub(r"\.(tsv|tsv\.gz|parquet)$", "", trait["file"])
+
+
+def scan_files(folder: Path) -> list[str]:
+    """Return the names of the files that a finished scan and its report have put in a folder, if one has."""
+    if not (folder / RUN_RECORD).exists():
+        return []
+    drawn = ("figures/manhattan-*", "figures/qq-*", "leads/*.tsv", "leads/clumped.json")
+    names = [trait["file"] for trait in load_run(folder)["traits"].values()]
+    names += [path.relative_to(folder).as_posix() for pattern in drawn for path in folder.glob(pattern)]
+    return [*names, CONFOUNDERS, REPORT, RUN_RECORD]
+
+
+def set_aside(folder: Path, replacements: Collection[str]) -> None:
+    """Move a finished scan to earlier/N if it has results that are not among `replacements`, so that none is lost."""
+    names = [name for name in scan_files(folder) if (folder / name).exists()]
+    if not names or all(trait["file"] in replacements for trait in load_run(folder)["traits"].values()):
+        return
+    archive = next(path for number in count(1) if not (path := folder / "earlier" / str(number)).exists())
+    for name in names:
+        os.renames(folder / name, archive / name)
+    log.info("Moved the earlier scan of other traits to %s", archive)
 
 
 def find_results(path: Path, trait: str | None = None) -> Path:

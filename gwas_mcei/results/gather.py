@@ -12,7 +12,16 @@ import polars as pl
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.results.files import STATUSES, VARIANT_COLUMNS, read_chunks, scan_results, write_results
-from gwas_mcei.results.folder import CONFOUNDERS, REPORT, RUN_RECORD, Record, load_run, publishing, save_record
+from gwas_mcei.results.folder import (
+    CONFOUNDERS,
+    RUN_RECORD,
+    Record,
+    load_run,
+    publishing,
+    save_record,
+    scan_files,
+    set_aside,
+)
 from gwas_mcei.results.genome import chromosome_order
 from gwas_mcei.results.inflation import lambda_gc
 
@@ -49,10 +58,7 @@ def gather(folders: Sequence[str | Path], out: str | Path) -> Path:
     order = list(dict.fromkeys([*(stretch.part for stretch in stretches), *range(len(parts))]))
     record = _joined_record([runs[index] for index in order])
     record["parts"] = [str(parts[index].absolute()) for index in order]
-    earlier = (
-        [*_result_files(load_run(out)).values(), CONFOUNDERS, REPORT, RUN_RECORD] if (out / RUN_RECORD).exists() else []
-    )
-    with publishing(out, record=RUN_RECORD, replaces=earlier) as draft:
+    with publishing(out, record=RUN_RECORD, replaces=scan_files(out)) as draft:
         for name, file in files.items():
             record["traits"][name] |= _recount(
                 [part / file for part in parts], [run["variants"]["selected"] for run in runs]
@@ -64,6 +70,7 @@ def gather(folders: Sequence[str | Path], out: str | Path) -> Path:
             write_results(draft / file, pl.concat(tables, how="diagonal", parallel=False))
         shutil.copyfile(parts[order[0]] / CONFOUNDERS, draft / CONFOUNDERS)
         save_record(record, draft / RUN_RECORD)
+        set_aside(out, files.values())
     log.info("Gathered %s variants from %d scans in %s", f"{sum(one.length for one in stretches):,}", len(parts), out)
     return out
 
@@ -137,6 +144,7 @@ def _joined_record(runs: list[Record]) -> Record:
         "variants": {
             "in_genotypes": sum(run["variants"]["in_genotypes"] for run in by_input.values()),
             "selected": sum(run["variants"]["selected"] for run in runs),
+            **{name: count for name, count in first["variants"].items() if name.startswith("model")},
         },
         "warnings": list(dict.fromkeys(text for run in runs for text in run["warnings"])),
         "passes": max(run["passes"] for run in runs),

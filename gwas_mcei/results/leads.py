@@ -37,7 +37,10 @@ def genotype_rows(hits: pd.DataFrame, genotypes: Genotypes) -> np.ndarray | None
     keys = list(VARIANT_COLUMNS.values())
     variants = genotypes.variants
     near = np.flatnonzero(variants["position"].isin(hits["base_pair_location"]))
-    known = variants.iloc[near].rename(columns=VARIANT_COLUMNS)[keys].assign(row=near).drop_duplicates(keys)
+    known = variants.iloc[near].rename(columns=VARIANT_COLUMNS)[keys].assign(row=near)
+    # LD is the same whichever allele a reader counts.
+    turned = known.rename(columns={"effect_allele": "other_allele", "other_allele": "effect_allele"})
+    known = pd.concat([known, turned]).drop_duplicates(keys)
     rows = hits[keys].merge(known, how="left", on=keys)["row"]
     return None if rows.isna().any() else rows.to_numpy(np.int64)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 # With more traits than this, the page shows smaller pictures and fewer leads of each.
 _FEW_TRAITS = 12
 _LD_RECORD = "clumped.json"
+_COMPANION = re.compile(r"\.(bim|fam|pvar|psam|sample|bgi)(\.gz|\.zst)?$")
+_ZARR_METADATA = ("zarr.json", ".zgroup", ".zattrs", ".zmetadata")
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,7 @@ def report(
         "report.html",
         folder / REPORT,
         run=run,
-        sources=[Path(path).name for path in run.get("inputs", {}).get("genotypes") or []],
+        sources=[path.name for path in _sources(run)],
         traits=sections,
         figures=figures,
         warnings=_warnings(run, sections),
@@ -112,14 +115,18 @@ def _labels(samples: pd.DataFrame, labels: TableSource | None, label_name: str |
     return samples["label"].mask(samples["label"].isin(["NA", ""])) if "label" in samples else None
 
 
+def _sources(run: Record) -> list[Path]:
+    """Return the paths that open the genotypes, from the list of every file that the scan read."""
+    files = [Path(name) for name in run["inputs"]["genotypes"] if not _COMPANION.search(name)]
+    return [file.parent if file.name in _ZARR_METADATA else file for file in files]
+
+
 def _analysed_genotypes(run: Record, samples: pd.DataFrame, genotypes: Genotypes | None) -> Genotypes | None:
     """Return the genotypes of the scan's samples, or None if they can no longer be had."""
     if genotypes is None:
-        inputs = run.get("inputs", {})
-        if not inputs.get("genotypes"):
-            return None
+        sample_files = [name for name in run["inputs"]["genotypes"] if name.endswith(".sample")]
         try:
-            genotypes = open_genotypes(inputs["genotypes"], sample_file=inputs.get("sample_file"))
+            genotypes = open_genotypes(_sources(run), sample_file=sample_files[0] if sample_files else None)
         except (InputError, OSError) as error:
             log.warning("Clumping by distance, since the genotypes cannot be opened: %s", error)
             return None

@@ -63,3 +63,10 @@ def test_bad_parts_are_refused_and_earlier_results_stay(tmp_path):
             gather([first, part], out)
     assert {path.name: path.read_bytes() for path in out.iterdir()} == before
     assert len(read_results(gather([first], out) / "a.tsv")) == 50
+
+
+def test_results_of_other_traits_are_set_aside_and_not_lost(tmp_path):
+    out = write_part(tmp_path / "out", np.r_[0:200])
+    gather([write_part(tmp_path / "part", np.r_[0:50], traits={"c": TRAITS["a"]})], out)
+    assert {path.name for path in out.iterdir()} == {"c.tsv", "confounders.tsv", "run.json", "earlier"}
+    assert len(read_results(out / "earlier/1/a.tsv")) == 200 and (out / "earlier/1/run.json").exists()

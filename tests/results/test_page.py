@@ -8,10 +8,14 @@ import pytest
 
 from gwas_mcei.cli.main import main
 from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.formats import open_genotypes
+from gwas_mcei.genotypes.store import convert
 from gwas_mcei.results.association_plots import qq, thin
 from gwas_mcei.results.comparison import compare
+from gwas_mcei.results.files import write_table
 from gwas_mcei.results.genome import genome_axis
 from gwas_mcei.results.page import report
+from gwas_mcei.simulate.cohort import simulate_cohort
 from tests.results.scans import make_genotypes, make_samples, make_statistics, make_variants, take, write_scan
 
 VARIANTS = make_variants([1, 2], 100)
@@ -51,6 +55,16 @@ def test_baselines_and_a_trait_with_no_test_get_a_page(tmp_path, changes):
     folder = write_scan(tmp_path, VARIANTS[:1], {"y": take(HITS, [19]), "x": take(HITS, [0])}, **changes)
     assert "No variant could be tested" in report(folder).read_text()
     assert leads(folder) == [] and not (folder / "figures/alpha.png").exists()
+
+
+@pytest.mark.parametrize("as_store", [False, True])
+def test_a_redraw_reopens_the_scans_genotypes(tmp_path, as_store):
+    source = simulate_cohort(tmp_path / "c", n_samples=200, n_variants=200, n_chromosomes=2, ld_block=1).prefix
+    genotypes = open_genotypes(convert(source, tmp_path / "store") if as_store else source)
+    inputs = {"genotypes": [str(file) for file in genotypes.files]}
+    folder = write_scan(tmp_path / "scan", genotypes.variants, {"y": HITS}, dimension=0, confounder=None, inputs=inputs)
+    write_table(genotypes.samples[["fid", "iid"]].rename(columns=str.upper), folder / "confounders.tsv")
+    assert "by distance" not in report(folder, clump_r2=0.5, clump_kb=1e6).read_text() and len(leads(folder)) == 4
 
 
 def test_unfinished_and_newer_scans_are_refused(tmp_path, capsys):
