@@ -1,0 +1,54 @@
+"""What a run notes about itself: time per stage, warnings, versions."""
+
+import logging
+import platform
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from gwas_mcei import __version__
+
+
+class Journal(logging.Handler):
+    """Collects the package's warnings while it is open, and times stages."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.warnings: list[str] = []
+        self.seconds: dict[str, float] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() not in self.warnings:
+            self.warnings.append(record.getMessage())
+
+    @contextmanager
+    def listening(self) -> Iterator["Journal"]:
+        log = logging.getLogger("gwas_mcei")
+        # Any handler silences logging's last resort, which is how a Python user sees warnings.
+        handlers = [self, *([] if log.hasHandlers() else [logging.StreamHandler()])]
+        for handler in handlers:
+            log.addHandler(handler)
+        try:
+            yield self
+        finally:
+            for handler in handlers:
+                log.removeHandler(handler)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 3)
+
+
+def versions() -> dict[str, str]:
+    """Return the versions that can change a result."""
+    return {
+        "gwas-mcei": __version__,
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "torch": str(torch.__version__),
+    }

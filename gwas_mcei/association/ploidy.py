@@ -1,0 +1,35 @@
+"""How many copies of a chromosome each sample has, and calls that contradict it."""
+
+import numpy as np
+
+from gwas_mcei.genotypes.chromosomes import MT, X, Y
+from gwas_mcei.genotypes.packing import is_packed, to_dense, to_packed
+from gwas_mcei.genotypes.source import FEMALE, MALE
+
+
+def ploidy(kind: int, sex: np.ndarray) -> np.ndarray:
+    """Return each sample's copies of a kind of chromosome. A single copy is still coded 0 or 2."""
+    copies = {X: np.where(sex == MALE, 1, 2), Y: np.where(sex == FEMALE, 0, 1), MT: np.ones(len(sex), int)}
+    return copies.get(kind, np.full(len(sex), 2))
+
+
+def sex_covariates(kind: int, sex: np.ndarray) -> np.ndarray | None:
+    """Return the covariates that a test on this kind of chromosome adds."""
+    return np.column_stack([sex == MALE, sex == FEMALE]).astype(float) if kind in (X, Y) else None
+
+
+def clean_calls(block: np.ndarray, kind: int, sex: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the block with impossible calls set missing, and which variants are diploid in everyone after all.
+
+    A variant labelled X is pseudoautosomal if heterozygous males outnumber those with the minor homozygote.
+    """
+    diploid = np.zeros(len(block), bool)
+    if kind not in (X, Y):
+        return block, diploid
+    values = np.array(to_dense(block, len(sex)))
+    heterozygous = (values == 1) & (ploidy(kind, sex) == 1)
+    if kind == X:
+        males = np.rint(values[:, sex == MALE])
+        diploid = np.sum(males == 1, axis=1) > np.minimum(np.sum(males == 0, axis=1), np.sum(males == 2, axis=1))
+    values[(heterozygous & ~diploid[:, None]) | (ploidy(kind, sex) == 0)] = np.nan
+    return to_packed(values) if is_packed(block) else values, diploid

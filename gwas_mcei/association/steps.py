@@ -1,0 +1,186 @@
+"""What `fit` and `scan` share: opening a study's inputs, and fitting its model."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from uuid import uuid4
+
+import numpy as np
+
+from gwas_mcei.association.identity import check_belonging
+from gwas_mcei.association.journal import Journal, versions
+from gwas_mcei.association.model import Model, digest
+from gwas_mcei.association.modelling import Modelling
+from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS, Options, flag
+from gwas_mcei.association.study import Selection, Tables, model_rows, select_samples, select_variants
+from gwas_mcei.association.workspace import Workspace
+from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.chromosomes import chromosome_kinds
+from gwas_mcei.genotypes.formats import GenotypeSource, open_genotypes
+from gwas_mcei.genotypes.runtime import Runtime, open_runtime
+from gwas_mcei.genotypes.source import Genotypes
+from gwas_mcei.results.folder import Record
+from gwas_mcei.tables.samples import match_samples
+
+log = logging.getLogger(__name__)
+
+FEW_MODEL_VARIANTS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """One run's genotypes and settings. `fingerprint` changes whenever the genotype files do."""
+
+    genotypes: Genotypes
+    kinds: np.ndarray
+    selection: Selection
+    fingerprint: str
+    options: Options
+    runtime: Runtime
+    journal: Journal
+
+    def record(self, command: str) -> Record:
+        """Return what run.json and model.json say about the run itself."""
+        options = self.options.record()
+        inputs = {name: options[name] for name in ("pheno", "covar", "kinship", "keep", "remove", "extract", "exclude")}
+        size = self.genotypes.n_samples * self.genotypes.n_variants
+        return {
+            "command": command,
+            "versions": versions(),
+            "options": options,
+            "inputs": {"genotypes": [str(path) for path in self.genotypes.files], **inputs},
+            "warnings": self.journal.warnings,
+            "threads": self.runtime.threads,
+            "passes": round(self.runtime.genotypes_read / size, 2),
+            "int8_operations": self.runtime.operations,
+            "seconds": self.journal.seconds,
+        }
+
+
+@contextmanager
+def open_study(source: GenotypeSource, options: Options, *, default_autosomes: int | None) -> Iterator[Study]:
+    """Open the genotypes and a runtime for them."""
+    with (
+        Journal().listening() as journal,
+        open_runtime(
+            threads=options.threads, memory=options.memory, device=options.device, scheduler=options.scheduler
+        ) as runtime,
+    ):
+        with journal.stage("opening inputs"):
+            genotypes = open_genotypes(source)
+            log.info("Genotypes: %s samples, %s variants", f"{genotypes.n_samples:,}", f"{genotypes.n_variants:,}")
+            kinds = chromosome_kinds(genotypes, autosomes=options.autosomes or default_autosomes)
+            selection = select_variants(genotypes, options)
+        states = [
+            (str(path), (stat := os.stat(path)).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in genotypes.files
+        ]
+        fingerprint = digest(states or uuid4(), versions(), genotypes.n_samples)
+        yield Study(genotypes, kinds, selection, fingerprint, options, runtime, journal)
+
+
+def place_samples(model: Model, genotypes: Genotypes) -> np.ndarray:
+    """Return each model sample's number in the genotypes, or -1; refuse a model of other people."""
+    cohort, name = model.cohort, f"the model {model.folder}"
+    places = match_samples(cohort.samples, genotypes.samples, wanted_from=name, available_from="the genotypes")
+    check_belonging(cohort.sentinels, cohort.confounder, genotypes, places, model=name)
+    return places
+
+
+def refuse_settled(options: Options, model: Model, *stages: str, allowed: tuple[str, ...] = ()) -> None:
+    """Refuse options that the model has already settled in another way."""
+    record = options.record()
+    for option in options.changed(*stages):
+        if option.name not in allowed and record[option.name] != model.record["options"].get(option.name):
+            raise InputError(f"{flag(option)} cannot change the model {model.folder}; give it to gwas-mcei fit")
+
+
+def fit_model(
+    study: Study, tables: Tables | None, given: Model | None, workspace: Workspace, *, is_scan: bool
+) -> tuple[Model, np.ndarray]:
+    """Fit what is not given. Return the model, in the workspace, and its samples' numbers in the genotypes.
+
+    A scan's filters choose what is tested, so its model sees the whole genome, less only the excluded variants.
+    """
+    genotypes, options = study.genotypes, study.options
+    method = options.method or (given.method if given else "mcei")
+    rows = model_rows(genotypes, study.kinds, study.selection.allowed if is_scan else study.selection.selected)
+    kept, sample_counts = select_samples(genotypes, options, rows, study.runtime)
+    samples, cohort = np.flatnonzero(kept), None
+    if given is not None:
+        refuse_settled(options, given, CONFOUNDER, allowed=("seed",))
+        if method in ("mcei", "pca") and given.record["confounder_method"] != method:
+            raise InputError(
+                f"the model {given.folder} has no confounder for --method {method}; fit one with that method"
+            )
+        places = place_samples(given, genotypes)
+        samples, cohort = places[places >= 0], given.cohort.of_samples(places >= 0)
+        sample_counts["not_in_model"] = int(kept.sum() - kept[samples].sum())
+        if sample_counts["not_in_model"]:
+            log.warning("%d samples are not in the model and are left out", sample_counts["not_in_model"])
+    limits = (0.0, 0.0) if is_scan else (options.maf, 1 - options.geno)
+    key = [
+        study.fingerprint,
+        options.record(SAMPLES, CONFOUNDER, TRAITS),
+        rows,
+        samples,
+        limits,
+        given and given.record["model_id"],
+    ]
+    if tables is not None:
+        tables = tables.of_samples(samples, kept)
+        key += [tables.covariates.values, tables.kinship, study.runtime.memory if method == "lmm" else None]
+        key += [part for trait in tables.traits for part in (trait.name, trait.binary, trait.values)]
+        sample_counts["missing_covariate"] = int(np.isnan(tables.covariates.values).any(axis=1).sum())
+    folder = workspace.stage_folder("fit", digest(*key))
+    modelling = Modelling(
+        genotypes.select_samples(samples), rows, method, options, study.runtime, study.journal, folder, *limits
+    )
+    cohort = modelling.cohort(cohort)
+    confounder_method = given.record["confounder_method"] if given else method
+    entries, faults = ({}, {}) if tables is None else modelling.nulls(cohort, tables)
+    panel = modelling.panel_record()
+    record = study.record("fit") | {
+        "model_id": digest(method, cohort.confounder.z, [(name, entry["digest"]) for name, entry in entries.items()]),
+        "samples": sample_counts | {"analysed": int(kept[samples].sum()), "related_pairs": len(cohort.relatives.first)},
+        "variants": study.selection.counts | panel["variants"],
+        "groups": panel["groups"],
+        "confounder_method": confounder_method,
+        "confounder": cohort.confounder.summary() if method in ("mcei", "pca") else None,
+        "traits": entries,
+        "skipped_traits": (tables.skipped if tables else {}) | faults,
+    }
+    record["options"] |= {"method": method} | {
+        name: given.record["options"][name] for name in options.record(CONFOUNDER) if given and name != "seed"
+    }
+    _describe(record)
+    return Model(folder, record, cohort, workspace.keeper), samples
+
+
+def _describe(record: Record) -> None:
+    """Log what the fit found."""
+    if (confounder := record["confounder"]) and confounder["alpha"] is not None:
+        pairs = f"{record['samples']['related_pairs']:,}"
+        log.info(
+            "Confounder: alpha %.3g, dimension %d; %s close pairs", confounder["alpha"], confounder["dimension"], pairs
+        )
+        for found in confounder["local_directions"]:
+            log.info(
+                "Left out of z: a direction with %.0f%% of its loading on chromosome %s",
+                100 * found["share"],
+                found["chromosome"],
+            )
+    if 0 < record["variants"].get("model", 0) < FEW_MODEL_VARIANTS:
+        log.warning(
+            "The model has only %d variants, which may be too few to see structure and relatives",
+            record["variants"]["model"],
+        )
+    if record["groups"]["cut_chromosome"] is not None:
+        log.warning(
+            "Chromosome %s holds all or most of the model's variants, so stretches of it are left out in turn",
+            record["groups"]["cut_chromosome"],
+        )
+    for name, entry in record["traits"].items():
+        if entry["dropped_covariates"]:
+            log.warning("%s: dropped constant or redundant covariates %s", name, ", ".join(entry["dropped_covariates"]))

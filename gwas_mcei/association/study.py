@@ -1,0 +1,146 @@
+"""Applying the filters and reading the tables: everything that can be refused before the work starts."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gwas_mcei.association.options import Options, names_in
+from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.chromosomes import AUTOSOME
+from gwas_mcei.genotypes.runtime import Runtime
+from gwas_mcei.genotypes.selection import find_variants, on_chromosomes, sample_missingness
+from gwas_mcei.genotypes.source import Genotypes
+from gwas_mcei.tables.covariates import Covariates, load_covariates
+from gwas_mcei.tables.samples import match_samples, read_sample_list
+from gwas_mcei.tables.traits import Trait, load_traits
+from gwas_mcei.tables.variant_lists import read_variant_list
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Masks of the variants that `--exclude` leaves and that every filter on names and places leaves."""
+
+    allowed: np.ndarray
+    selected: np.ndarray
+    counts: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """The traits, covariates and any given kinship, aligned to some samples. `kinship_rows` is -1 where it has none."""
+
+    traits: list[Trait]
+    skipped: dict[str, str]
+    covariates: Covariates
+    kinship: np.ndarray | None
+    kinship_rows: np.ndarray
+
+    def of_samples(self, samples: np.ndarray, analysed: np.ndarray) -> "Tables":
+        """Return the tables for the given sample numbers, with no trait value outside the `analysed` mask."""
+        usable = analysed & (self.kinship_rows >= 0)
+        return replace(
+            self,
+            traits=[replace(trait, values=np.where(usable, trait.values, np.nan)[samples]) for trait in self.traits],
+            covariates=replace(self.covariates, values=self.covariates.values[samples]),
+            kinship_rows=self.kinship_rows[samples],
+        )
+
+
+def as_source(value: Any) -> Any:
+    """Return a path of any kind as a Path, and anything else as it is."""
+    return Path(value) if isinstance(value, os.PathLike) else value
+
+
+def select_variants(genotypes: Genotypes, options: Options) -> Selection:
+    """Apply the filters on names and places, counting what each removes in turn."""
+    variants, filters = genotypes.variants, {}
+    if options.exclude is not None:
+        filters["exclude"] = ~variants["id"].isin(read_variant_list(as_source(options.exclude))).to_numpy()
+    if options.extract is not None:
+        filters["extract"] = variants["id"].isin(read_variant_list(as_source(options.extract))).to_numpy()
+    if options.chr is not None:
+        filters["chr"] = on_chromosomes(variants, names_in(options.chr) or [])
+    if options.from_bp is not None or options.to_bp is not None:
+        if variants["chromosome"][filters.get("chr", slice(None))].nunique() > 1:
+            raise InputError("--from-bp and --to-bp need one chromosome: name it with --chr")
+        first, last = options.from_bp or -np.inf, np.inf if options.to_bp is None else options.to_bp
+        filters["region"] = variants["position"].between(first, last).to_numpy()
+    selected, counts = _apply(filters, genotypes.n_variants, "variants")
+    return Selection(
+        filters.get("exclude", np.ones(len(selected), bool)), selected, counts | {"selected": int(selected.sum())}
+    )
+
+
+def select_samples(
+    genotypes: Genotypes, options: Options, autosomal: np.ndarray, runtime: Runtime
+) -> tuple[np.ndarray, dict[str, int]]:
+    """Return the mask of samples that pass, and the counts. `--mind` looks at the `autosomal` rows, if any."""
+    filters = {}
+    if options.keep is not None:
+        filters["keep"] = read_sample_list(as_source(options.keep), genotypes)
+    if options.remove is not None:
+        filters["remove"] = ~read_sample_list(as_source(options.remove), genotypes, must_overlap=False)
+    if options.mind < 1:
+        rows = autosomal if len(autosomal) else np.arange(genotypes.n_variants)
+        filters["mind"] = sample_missingness(genotypes, rows, runtime) <= options.mind
+    return _apply(filters, genotypes.n_samples, "samples")
+
+
+def _apply(filters: dict[str, np.ndarray], size: int, things: str) -> tuple[np.ndarray, dict[str, int]]:
+    kept, counts = np.ones(size, bool), {"in_genotypes": size}
+    for name, passes in filters.items():
+        counts[f"removed_by_{name}"] = removed = int(np.sum(kept & ~passes))
+        kept &= passes
+        option = "--from-bp and --to-bp" if name == "region" else f"--{name}"
+        if not kept.any():
+            raise InputError(f"no {things} are left after {option}")
+        log.info("%s removed %s %s", option, f"{removed:,}", things)
+    return kept, counts
+
+
+def model_rows(genotypes: Genotypes, kinds: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Return the rows that a model may be fitted on."""
+    return np.flatnonzero(allowed & (kinds == AUTOSOME) & ~genotypes.variants["multiallelic"].to_numpy())
+
+
+def read_tables(genotypes: Genotypes, options: Options) -> Tables:
+    """Read the tables against all of the genotypes' samples."""
+    traits, skipped = load_traits(
+        as_source(options.pheno),
+        genotypes,
+        names=names_in(options.pheno_name),
+        trait_type=options.trait_type,
+        minus_nine=options.minus_nine,
+    )
+    covariates = load_covariates(
+        as_source(options.covar),
+        genotypes,
+        names=names_in(options.covar_name),
+        categorical=names_in(options.categorical) or (),
+        minus_nine=options.minus_nine,
+    )
+    if names := names_in(options.condition):
+        rows = find_variants(genotypes.variants, names, option="--condition")
+        counts = genotypes.dense(rows).astype(np.float64)
+        if genotypes.variants["multiallelic"].iloc[rows].any() or np.isnan(counts).all(axis=1).any():
+            raise InputError("--condition: a named variant is multiallelic or has no calls")
+        counts = np.where(np.isnan(counts), np.nanmean(counts, axis=1, keepdims=True), counts)
+        ids = genotypes.variants["id"].iloc[rows]
+        covariates = Covariates((*covariates.names, *ids), np.column_stack([covariates.values, counts.T]))
+    kinship, kinship_rows = None, np.zeros(genotypes.n_samples, int)
+    if options.kinship is not None:
+        from gwas_mcei.genotypes.kinship_files import read_kinship
+
+        kinship, ids = read_kinship(options.kinship, genotypes)
+        kinship_rows = match_samples(
+            genotypes.samples, ids, wanted_from="the genotypes", available_from=str(options.kinship)
+        )
+        if absent := int(np.sum(kinship_rows < 0)):
+            log.warning("%d samples are not in the kinship and are left out", absent)
+    return Tables(traits, skipped, covariates, kinship, kinship_rows)

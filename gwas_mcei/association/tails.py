@@ -1,0 +1,63 @@
+"""Tails of a quantitative trait's test: Student's t, widened where the residuals are far from normal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betaln, ndtri_exp, stdtr
+
+from gwas_mcei.association.saddlepoint import two_sided_log_p
+
+RESIDUAL_BINS = 96
+LEAST_Z, LEAST_LOG_CHANGE = 2.0, 0.1
+
+
+def t_log_p(t: np.ndarray, freedom: int) -> np.ndarray:
+    """Return the two-sided log p-value, without underflow."""
+    log_p = np.log(np.maximum(2 * stdtr(freedom, -np.abs(t)), 1e-300))
+    far, half = log_p < -650, freedom / 2
+    # The leading term of the incomplete beta function's continued fraction.
+    x = freedom / (freedom + t[far] ** 2)
+    leading = half * np.log(x) + np.log1p(-x) / 2 - np.log(half) - betaln(half, 0.5)
+    log_p[far] = leading - np.log1p(-x * (half + 0.5) / (half + 1))
+    return log_p
+
+
+def normal_deviate(log_p: np.ndarray) -> np.ndarray:
+    """Return the size of the normal deviate with this two-sided log p-value."""
+    return np.abs(ndtri_exp(log_p - np.log(2)))
+
+
+@dataclass(frozen=True, eq=False)
+class ResidualLaw:
+    """The distribution of a trait's standardised residuals, as a histogram with fine bins near 0."""
+
+    values: np.ndarray
+    chances: np.ndarray
+
+    @classmethod
+    def of(cls, residuals: np.ndarray) -> "ResidualLaw":
+        standard = (residuals - residuals.mean()) / residuals.std()
+        place = np.arcsinh(standard)
+        bins = ((place - place.min()) * (RESIDUAL_BINS / np.ptp(place))).astype(int)
+        counts = np.bincount(bins)
+        return cls(np.bincount(bins, standard)[counts > 0] / counts[counts > 0], counts[counts > 0] / len(bins))
+
+    def tempered(self, z: np.ndarray, class_counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Return normal deviates no more extreme than z is among sums of residuals drawn at random.
+
+        A variant with few carriers sums few residuals, so one outlier can pass for an association.
+        `class_counts` is (variants, 3): the samples with 0, 1 and 2 copies.
+        """
+        rows = np.flatnonzero(np.abs(z) > LEAST_Z)
+        counts, centred = class_counts[rows], np.arange(3) - mean[rows, None]
+        second, third, fourth = (np.sum(counts * centred**power, axis=1) for power in (2, 3, 4))
+        skew = third / second**1.5 * (self.chances @ self.values**3) * z[rows] ** 3 / 6
+        heaviness = fourth / second**2 * max(self.chances @ self.values**4 - 3, 0) * z[rows] ** 4 / 24
+        values, chances = np.tile(self.values, (3, 1)), np.tile(self.chances, (3, 1))
+        result = z.copy()
+        # Edgeworth's terms tell cheaply where the tail differs from the normal one.
+        for place in np.flatnonzero(np.logaddexp(skew, -skew) - np.log(2) + heaviness > LEAST_LOG_CHANGE):
+            score = z[rows[place]]
+            log_p = np.array(two_sided_log_p(score, counts[place], centred[place], values, chances))
+            result[rows[place]] = np.sign(score) * np.fmin(abs(score), normal_deviate(log_p))
+        return result

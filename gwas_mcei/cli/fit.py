@@ -1,0 +1,17 @@
+"""`gwas-mcei fit`."""
+
+import argparse
+
+from gwas_mcei.association.options import TESTS
+from gwas_mcei.cli.genotype_options import genotypes_from
+from gwas_mcei.cli.study_options import add_study_options, study_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study_options(parser, out="folder for the model", without=TESTS)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from gwas_mcei.association.api import fit
+
+    fit(genotypes_from(arguments), **study_options(arguments))

@@ -1,0 +1,34 @@
+"""Directions that live on one chromosome, such as an inversion: not shared, so not confounders."""
+
+import numpy as np
+
+# A direction is local when one group holds this much of the loading that it would not hold by its size alone.
+LOCAL_EXCESS = 0.5
+
+
+def group_grams(loadings: np.ndarray, variant_group: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return each group's part of the Gram matrix of (variants, directions) loadings."""
+    parts = (loadings[variant_group == group] for group in range(n_groups))
+    return np.array([part.T @ part for part in parts], np.float64)
+
+
+def shared_directions(
+    grams: np.ndarray, group_shares: np.ndarray, eigenvalues: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, list[tuple[int, float, np.ndarray]]]:
+    """Split the span of orthonormal loadings into shared and local directions.
+
+    A local direction can be spread over components of like variance, so each group's most concentrated direction
+    is sought over the whole span. Returns the shared principal directions as columns, their eigenvalues in
+    descending order, and the (group, share, direction) of each local one.
+    """
+    basis, local = np.eye(len(eigenvalues)), []
+    while basis.shape[1]:
+        shares, directions = np.linalg.eigh(basis.T @ grams @ basis)
+        excess = (shares[:, -1] - group_shares) / np.maximum(1 - group_shares, 1e-3)
+        group = int(excess.argmax())
+        if excess[group] <= LOCAL_EXCESS:
+            break
+        local.append((group, float(shares[group, -1]), basis @ directions[group, :, -1]))
+        basis = basis @ directions[group, :, :-1]
+    variances, rotation = np.linalg.eigh(basis.T * eigenvalues @ basis)
+    return (basis @ rotation)[:, ::-1], variances[::-1], local

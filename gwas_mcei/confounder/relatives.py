@@ -1,0 +1,91 @@
+"""Close relatives: the sharing that is left in the residuals, because it is too fine for z."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from gwas_mcei.confounder.model import Confounder
+from gwas_mcei.genotypes.chunk import COPY, Chunk
+from gwas_mcei.genotypes.panel import Panel, evenly
+from gwas_mcei.genotypes.products import Digits, integer_product, spans
+
+SKETCH_VARIANTS, LARGE_COHORT = 2048, 20_000
+LEAST_VARIANTS = 500
+LEAST_DEVIATION = 0.4 * COPY
+LEAST_CORRELATION, NOISE_DEVIATIONS = 0.1, 5.0
+PAIRS_PER_SAMPLE = 100
+TILE = 1024
+TYPICAL_DIGIT = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Relatives:
+    """The entries above the diagonal of Phi, the samples' sparse correlation of residual genotypes."""
+
+    first: np.ndarray
+    second: np.ndarray
+    correlation: np.ndarray
+
+    @classmethod
+    def none(cls) -> "Relatives":
+        return cls(np.empty(0, int), np.empty(0, int), np.empty(0))
+
+    def among(self, used: np.ndarray) -> "Relatives":
+        """Return the pairs within a mask of samples, renumbered to match it."""
+        kept, number = used[self.first] & used[self.second], np.cumsum(used) - 1
+        return Relatives(number[self.first[kept]], number[self.second[kept]], self.correlation[kept])
+
+    def form(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """Return left' Phi right for each column of two (samples, columns) matrices."""
+        total = np.einsum("nc,nc->c", left, right, dtype=np.float64)
+        for pairs in spans(len(self.first), max(1, (1 << 20) // max(left.shape[1], 1))):
+            i, j = self.first[pairs], self.second[pairs]
+            total += self.correlation[pairs] @ (left[i] * right[j] + left[j] * right[i])
+        return total
+
+    def trace(self, factor: np.ndarray) -> float:
+        """Return tr(F F' Phi) for a (samples, columns) matrix F."""
+        total = float(np.einsum("nc,nc->n", factor, factor).sum(dtype=np.float64))
+        for pairs in spans(len(self.first), max(1, (1 << 16) // max(factor.shape[1], 1))):
+            products = np.einsum("pc,pc->p", factor[self.first[pairs]], factor[self.second[pairs]])
+            total += 2 * float(self.correlation[pairs] @ products)
+        return total
+
+
+def find_relatives(panel: Panel, confounder: Confounder) -> Relatives:
+    """Return the pairs whose residuals, over a sketch of common variants, correlate beyond its noise."""
+    common = np.flatnonzero(panel.variant_deviation >= min(LEAST_DEVIATION, np.median(panel.variant_deviation)))
+    if len(common) < LEAST_VARIANTS:
+        return Relatives.none()
+    size = SKETCH_VARIANTS // (2 if panel.n_samples > LARGE_COHORT else 1)
+    chunk = Chunk.of(panel.take(common[evenly(len(common), size)]), panel.n_samples)
+    z = confounder.z.astype(np.float32)
+    weights = np.empty((len(chunk), 0), np.float32)
+    if confounder.dimension:
+        weights = (chunk.times(Digits.of(z, 2)) / panel.n_samples).astype(np.float32)
+    tiles = spans(panel.n_samples, TILE)
+
+    def sketch(samples: slice) -> torch.Tensor:
+        residuals = chunk.dense(samples)
+        residuals -= weights @ z[samples].T
+        residuals *= TYPICAL_DIGIT / np.sqrt(np.einsum("vs,vs->s", residuals, residuals) / len(chunk) + 1e-9)
+        return torch.from_numpy(np.rint(residuals, out=residuals).clip(-127, 127, out=residuals).astype(np.int8))
+
+    sketches = panel.runtime.local_map(sketch, tiles)
+    unit = TYPICAL_DIGIT**2 * len(chunk)
+    sample = integer_product(sketches[0].T[:128].contiguous(), sketches[0]).numpy()
+    cutoff = int(max(LEAST_CORRELATION * unit, NOISE_DEVIATIONS * 1.4826 * np.median(np.abs(sample))))
+
+    def pairs_from(tile: int) -> np.ndarray:
+        left, found = sketches[tile].T.contiguous(), []
+        for other in range(tile, len(tiles)):
+            product = integer_product(left, sketches[other]).numpy()
+            i, j = np.divmod(np.flatnonzero(product > cutoff), product.shape[1])
+            pairs = np.column_stack([i + tiles[tile].start, j + tiles[other].start, product[i, j]])
+            found.append(pairs[pairs[:, 0] < pairs[:, 1]])
+        pairs = np.concatenate(found)
+        return pairs[np.argsort(-pairs[:, 2], kind="stable")[: PAIRS_PER_SAMPLE * TILE]]
+
+    first, second, products = np.concatenate(panel.runtime.local_map(pairs_from, range(len(tiles)))).T
+    return Relatives(first, second, np.minimum(products / unit, 1))

@@ -1,0 +1,127 @@
+"""The scan's default confounder: the linear MCLBO, with alpha chosen on held-out samples and chromosomes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwas_mcei.confounder.alpha import AlphaPath, choose_alpha, paired_tolerance
+from gwas_mcei.confounder.linear import alpha_at, best_noise_variance, kept_shares, linear_bound
+from gwas_mcei.confounder.locality import group_grams, shared_directions
+from gwas_mcei.confounder.model import Confounder, no_confounder, standardise_z
+from gwas_mcei.confounder.subspace import Components, Step, best_components, new_directions, take_step, warm_start
+from gwas_mcei.genotypes.panel import Panel
+
+SPARE_DIRECTIONS = 8
+MOST_EPOCHS = 8
+MOST_HELD_OUT = 1000
+N_ALPHAS = 60
+LEAST_TOLERANCE = 1e-5
+# A component that keeps less than this share changes no residual noticeably, yet costs as much as any other.
+LEAST_SHARE = 0.05
+# The fit has settled when an epoch raises no kept eigenvalue by more than this share.
+SETTLED, SETTLED_FOR_PCA = 0.05, 0.002
+NO_SAMPLES = np.empty(0, int)
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """The shared part of some components, as a rotation of them, with each group's share of each direction."""
+
+    rotation: np.ndarray
+    eigenvalues: np.ndarray
+    group_shares: np.ndarray
+    local: list[tuple[int, float, np.ndarray]]
+
+
+def fit_confounder(panel: Panel, *, max_dimension: int = 32, seed: int = 0) -> Confounder:
+    """Fit z on most samples, choose alpha on the rest, then take a last step on everyone."""
+    rng = np.random.default_rng(seed)
+    cap = min(max_dimension, panel.n_samples // 10, panel.n_variants // 10)
+    if cap == 0:
+        return no_confounder(panel.n_samples)
+    held_out = np.sort(rng.choice(panel.n_samples, min(MOST_HELD_OUT, panel.n_samples // 10), replace=False))
+    history: list[np.ndarray] = []
+    spectra = []
+    for components in _epochs(panel, cap + SPARE_DIRECTIONS, held_out, rng):
+        shared = _shared_part(panel, components)
+        path, threshold, alpha = _choose_threshold(panel, components, shared, cap)
+        dimension = int(np.sum(kept_shares(shared.eigenvalues, threshold) > LEAST_SHARE))
+        history.append(shared.eigenvalues)
+        spectra.append(components.eigenvalues)
+        if _settled(history, max(dimension, 1), SETTLED):
+            break
+    noise_variance = best_noise_variance(shared.eigenvalues, threshold, panel.n_variants)
+    bounds = [linear_bound(eigenvalues, threshold, noise_variance, panel.n_variants) for eigenvalues in spectra]
+    strong = [found for found in shared.local if found[2] ** 2 @ components.eigenvalues > threshold]
+    local = [{"chromosome": panel.groups.names[group], "share": share} for group, share, _ in strong]
+    codes, eigenvalues = np.empty((panel.n_samples, 0)), np.empty(0)
+    if dimension:
+        # The local directions come along, or the step would pull z back toward them.
+        start = components.codes @ np.column_stack([shared.rotation[:, :dimension], *(found[2] for found in strong)])
+        final = best_components([take_step(panel, standardise_z(start), NO_SAMPLES)], start.shape[1])
+        shared = _shared_part(panel, final)
+        kept = np.flatnonzero(shared.eigenvalues > threshold)[:dimension]
+        codes, eigenvalues = final.codes @ shared.rotation[:, kept], shared.eigenvalues[kept]
+    shares = kept_shares(eigenvalues, threshold)
+    return Confounder(standardise_z(codes), eigenvalues, shares, panel.n_variants, alpha, path, bounds, local)
+
+
+def principal_components(panel: Panel, *, dimension: int = 10, seed: int = 0) -> Confounder:
+    """Return plain principal components: no bound, alpha or shrinkage, and no check that they are shared."""
+    dimension = min(dimension, panel.n_samples // 2)
+    history: list[np.ndarray] = []
+    for components in _epochs(panel, dimension + 2 * SPARE_DIRECTIONS, NO_SAMPLES, np.random.default_rng(seed)):
+        history.append(components.eigenvalues)
+        if _settled(history, dimension, SETTLED_FOR_PCA):
+            break
+    z = standardise_z(components.codes[:, :dimension])
+    return Confounder(z, components.eigenvalues[:dimension], np.ones(z.shape[1]), panel.n_variants)
+
+
+def _epochs(panel: Panel, width: int, held_out: np.ndarray, rng: np.random.Generator) -> Iterator[Components]:
+    """Yield the best components after each epoch."""
+    n_fitted = panel.n_samples - len(held_out)
+    directions = warm_start(panel, min(width, n_fitted), held_out, rng)
+    steps: list[Step] = []
+    for _ in range(MOST_EPOCHS):
+        steps.append(take_step(panel, directions, held_out))
+        yield best_components(steps, width)
+        directions = new_directions(steps[-1], steps, held_out)
+        if not directions.shape[1]:
+            return
+
+
+def _settled(history: list[np.ndarray], dimension: int, tolerance: float) -> bool:
+    if len(history) < 2:
+        return False
+    count = min(dimension, len(history[-1]), len(history[-2]))
+    return bool(np.all(history[-1][:count] <= (1 + tolerance) * history[-2][:count]))
+
+
+def _shared_part(panel: Panel, components: Components) -> _Shared:
+    grams = group_grams(components.loadings, panel.variant_group, len(panel.groups.names))
+    group_shares = panel.group_sizes[:-1] / panel.n_variants
+    rotation, eigenvalues, local = shared_directions(grams, group_shares, components.eigenvalues)
+    return _Shared(rotation, eigenvalues, np.sum(rotation * (grams @ rotation), axis=1), local)
+
+
+def _choose_threshold(
+    panel: Panel, components: Components, shared: _Shared, cap: int
+) -> tuple[AlphaPath, float, float]:
+    """Score every alpha by how well the other chromosomes predict each one in the held-out samples.
+
+    Holding out single variants would reward memorising their neighbours in LD.
+    """
+    own = components.held_out_codes @ shared.rotation.astype(np.float32)
+    shares = shared.group_shares[:, None, :].astype(np.float32)
+    from_others = (own.sum(axis=0) - own) / np.maximum(1 - shares, 1e-3)
+    agreement, size = np.sum(own * from_others, axis=0), np.sum(shares * from_others**2, axis=0)
+    least = shared.eigenvalues[cap] if len(shared.eigenvalues) > cap else components.eigenvalues[-1]
+    thresholds = np.geomspace(1.05 * components.eigenvalues[0], 1.0001 * least, N_ALPHAS)
+    kept = np.array([kept_shares(shared.eigenvalues, threshold) for threshold in thresholds])
+    errors = 1 - (2 * kept @ agreement.T - kept**2 @ size.T) / panel.n_variants
+    alphas = [alpha_at(tau, best_noise_variance(shared.eigenvalues, tau, panel.n_variants)) for tau in thresholds]
+    path = AlphaPath(np.array(alphas), errors.mean(axis=1), np.sum(kept > LEAST_SHARE, axis=1))
+    chosen = choose_alpha(path, tolerance=paired_tolerance(errors) + LEAST_TOLERANCE)
+    return path, float(thresholds[chosen]), float(alphas[chosen])

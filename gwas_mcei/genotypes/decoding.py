@@ -1,0 +1,69 @@
+"""Packed calls to int8 tiles: numba for arrays in memory, torch for tensors on any device."""
+
+import numba
+import numpy as np
+import torch
+
+Packed = np.ndarray | torch.Tensor
+
+
+def decode(packed: Packed, rows: slice, columns: slice, *, two: int, one: int, missing: np.ndarray) -> torch.Tensor:
+    """Return a (variants, 4 * bytes) int8 tile of the given rows and byte columns.
+
+    Calls of two copies, one and none become `two`, `one` and 0; a missing call becomes its variant's `missing`.
+    All values lie between 0 and 127.
+    """
+    if isinstance(packed, torch.Tensor):
+        shifts = torch.arange(0, 8, 2, dtype=torch.uint8, device=packed.device)
+        codes = (packed[rows, columns, None] >> shifts & 3).flatten(1)
+        fill = torch.tensor(missing[rows, None], dtype=torch.int8, device=packed.device)
+        return (codes == 0).to(torch.int8) * two + (codes == 2).to(torch.int8) * one + (codes == 1) * fill
+    block = packed[rows]
+    start, stop, _ = columns.indices(block.shape[1])
+    words = np.empty((len(block), stop - start), np.uint32)
+    _decode_words(block, start, two, one, missing[rows], words)
+    return torch.from_numpy(words.view(np.int8))
+
+
+@numba.njit(nogil=True, cache=True)
+def _decode_words(
+    block: np.ndarray, start: int, two: int, one: int, missing: np.ndarray, words: np.ndarray
+) -> None:  # fmt: skip
+    # Branch-free, with every step cut to 32 bits, so that the inner loop becomes vector instructions.
+    ones = np.uint32(0x01010101)
+    for variant in range(words.shape[0]):
+        calls, out, fill = block[variant, start:], words[variant], np.uint32(missing[variant])
+        for place in range(out.size):
+            byte = np.uint32(calls[place])
+            halves = np.uint32(byte | byte << 12)
+            spread = np.uint32(halves | halves << 6)
+            low, high = np.uint32(spread & ones), np.uint32(spread >> 1 & ones)
+            is_two, is_one, is_missing = np.uint32(ones ^ (low | high)), np.uint32(high & ~low), np.uint32(low & ~high)
+            out[place] = is_two * np.uint32(two) + is_one * np.uint32(one) + is_missing * fill
+
+
+@numba.njit(nogil=True, cache=True)
+def count_calls(packed: np.ndarray, n_samples: int) -> np.ndarray:
+    """Return (variants, 4) counts of calls with two copies, missing, with one copy and with none."""
+    counts = np.empty((len(packed), 4), np.int64)
+    whole = n_samples // 4
+    for variant in range(len(packed)):
+        calls = packed[variant]
+        low, high, both = np.uint32(0), np.uint32(0), np.uint32(0)
+        for place in range(whole):
+            byte = calls[place]
+            low = np.uint32(low + _even_bits(byte))
+            high = np.uint32(high + _even_bits(byte >> 1))
+            both = np.uint32(both + _even_bits(byte & byte >> 1))
+        for sample in range(n_samples % 4):
+            code = calls[whole] >> 2 * sample & 3
+            low, high, both = np.uint32(low + (code & 1)), np.uint32(high + (code >> 1)), np.uint32(both + (code == 3))
+        counts[variant, 1], counts[variant, 2], counts[variant, 3] = low - both, high - both, both
+        counts[variant, 0] = n_samples - counts[variant, 1] - counts[variant, 2] - both
+    return counts
+
+
+@numba.njit(inline="always")
+def _even_bits(byte: int) -> np.uint8:
+    pairs = np.uint8(np.uint8(byte & 0x11) + np.uint8(np.uint8(byte) >> 2 & 0x11))
+    return np.uint8(np.uint8(pairs + (pairs >> 4)) & 0x0F)

@@ -1,0 +1,96 @@
+"""REML for V = share * K + (1 - share) / weights, from the spectrum of the whitened, projected kinship.
+
+The spectrum is exact from an eigendecomposition, or a Gauss quadrature from a few Lanczos steps.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwas_mcei.outcome.design import Design
+
+# The noise keeps at least 1% of the variance, or duplicates would make V singular.
+SHARES = np.linspace(0, 0.99, 100)
+MOST_LANCZOS_STEPS = 60
+SETTLED_SHARE = 0.004
+
+# What a fit asks of the next pass over the genotypes: columns to multiply by K, and the group that each leaves out.
+Request = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Masses at eigenvalues of the kinship."""
+
+    nodes: np.ndarray
+    masses: np.ndarray
+
+    def variances(self, shares: np.ndarray) -> np.ndarray:
+        return 1 + shares[:, None] * (self.nodes - 1)
+
+    def inverse_moment(self, shares: np.ndarray, power: int = 1) -> np.ndarray:
+        """Return the sum of mass / variance ** power, for each share."""
+        return self.variances(shares) ** -power @ self.masses
+
+
+@dataclass(frozen=True)
+class VarianceFit:
+    """The REML estimate: the kinship's share of the variance, the total, and the error of leave-one-out prediction."""
+
+    share: float
+    scale: float
+    prediction_error: float
+
+
+def fit_variances(trace: Measure, response: Measure) -> VarianceFit:
+    """Maximise the restricted likelihood. `trace` counts eigenvalues; `response` holds y's squares along them."""
+    freedom, shares = trace.masses.sum(), SHARES
+    for _ in range(3):
+        deviance = np.log(trace.variances(shares)) @ trace.masses + freedom * np.log(response.inverse_moment(shares))
+        best = int(np.argmin(deviance))
+        share = shares[best : best + 1]
+        shares = np.linspace(shares[max(best - 1, 0)], shares[min(best + 1, len(shares) - 1)], 41)
+    error = freedom * response.inverse_moment(share, 2) / trace.inverse_moment(share) ** 2
+    return VarianceFit(float(share[0]), float(response.inverse_moment(share)[0] / freedom), float(error[0]))
+
+
+def exact_fits(design: Design, kinship: np.ndarray, responses: np.ndarray) -> list[VarianceFit]:
+    """Return the fit for each column of `responses`, from one eigendecomposition."""
+    root, basis = np.sqrt(design.weights)[:, None], design.whitened_basis
+    # Push the basis below the kinship's spectrum, where it is easy to drop.
+    whitened = design.without_basis(design.without_basis(root * kinship * root.T).T) - basis @ basis.T
+    nodes, axes = np.linalg.eigh(whitened)
+    nodes, axes = nodes[basis.shape[1] :].clip(0), axes[:, basis.shape[1] :]
+    trace = Measure(nodes, np.ones(len(nodes)))
+    return [fit_variances(trace, Measure(nodes, along**2)) for along in (root * responses).T @ axes]
+
+
+def lanczos_fits(
+    design: Design, responses: np.ndarray, probes: np.ndarray, whole_genome: int
+) -> Generator[Request, np.ndarray, list[VarianceFit]]:
+    """As `exact_fits`, with products by K; random sign `probes` stand in for the count of eigenvalues."""
+    root = np.sqrt(design.weights)[:, None]
+    current = design.without_basis(np.column_stack([root * responses, probes]))
+    masses = np.sum(current**2, axis=0)
+    masses[responses.shape[1] :] = (design.n - design.whitened_basis.shape[1]) / probes.shape[1]
+    current /= np.linalg.norm(current, axis=0)
+    previous, coupling = np.zeros_like(current), np.zeros(len(masses))
+    tridiagonal = np.zeros((len(masses), MOST_LANCZOS_STEPS + 1, MOST_LANCZOS_STEPS + 1))
+    fits: list[VarianceFit] = []
+    for step in range(MOST_LANCZOS_STEPS):
+        following = design.without_basis(root * (yield root * current, np.full(len(masses), whole_genome)))
+        diagonal = tridiagonal[:, step, step] = np.sum(following * current, axis=0)
+        following -= current * diagonal + previous * coupling
+        coupling = np.linalg.norm(following, axis=0)
+        coupling[coupling < 1e-6] = 0
+        tridiagonal[:, step + 1, step] = coupling
+        previous, current = current, following / np.where(coupling, coupling, np.inf)
+        if step:
+            nodes, axes = np.linalg.eigh(tridiagonal[:, : step + 1, : step + 1])
+            measures = np.stack([nodes.clip(0), masses[:, None] * axes[:, 0] ** 2], axis=1)
+            trace = Measure(*np.concatenate(measures[responses.shape[1] :], axis=1))
+            earlier, fits = fits, [fit_variances(trace, Measure(*each)) for each in measures[: responses.shape[1]]]
+            if earlier and all(abs(a.share - b.share) < SETTLED_SHARE for a, b in zip(fits, earlier, strict=True)):
+                break
+    return fits
