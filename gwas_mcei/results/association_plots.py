@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.special import betaincinv
 
 from gwas_mcei.results.figures import COLOURS, GREY, new_figure, shorten
-from gwas_mcei.results.genome import GenomeAxis
+from gwas_mcei.results.genome import NO_POSITION, GenomeAxis
 
 LOG_P = "\N{MINUS SIGN}log₁₀ p"
 _HEIGHT = 2.6
@@ -104,7 +104,11 @@ def _genome_figure(axis: GenomeAxis, width: float, height: float) -> tuple[Figur
             ticks[middle], free_from = label, middle + half
     axes.set_xticks(list(ticks), list(ticks.values()), size=6.5)
     axes.tick_params(axis="x", length=0)
-    axes.set(xlim=(-0.005, 1.005), xlabel="Chromosome", ylabel=LOG_P)
+    axes.set(
+        xlim=(-0.005, 1.005),
+        xlabel="Chromosome" + ("   (?: no position)" if NO_POSITION in axis.names else ""),
+        ylabel=LOG_P,
+    )
     return figure, axes
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from gwas_mcei.genotypes.chromosomes import canonical
 
-UNPLACED = "?"
+NO_POSITION = "?"
 
 
 def chromosome_order(label: str) -> tuple[bool, list[str | int]]:
@@ -36,7 +36,7 @@ def genome_axis(chromosome: pl.Series, position: np.ndarray) -> GenomeAxis:
         place[np.argsort(group, kind="stable")] = np.arange(len(place))
     elif unplaced.any():
         group[unplaced], place[unplaced] = len(names), np.arange(unplaced.sum())
-        names.append(UNPLACED)
+        names.append(NO_POSITION)
     low, high = np.full(len(names), np.inf), np.full(len(names), -np.inf)
     np.minimum.at(low, group, place)
     np.maximum.at(high, group, place)

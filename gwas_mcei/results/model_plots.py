@@ -74,7 +74,7 @@ def alpha_plot(path: Mapping[str, Sequence[float]], chosen: float) -> Figure:
     figure, axes = new_figure(*_SIZE, left=0.65, right=0.45)
     axes.plot(path["alpha"], path["held_out_error"], color=COLOURS[0])
     axes.axvline(chosen, color=COLOURS[1], linewidth=0.8, linestyle="--")
-    axes.set(xscale="log", xlabel="Alpha", ylabel="Held-out error", title=f"Chosen alpha: {chosen:.3g}")
+    axes.set(xscale="log", xlabel="Alpha", ylabel="Held-out error", title=f"Chosen alpha: {float(f'{chosen:.3g}'):,g}")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.tick_params(which="minor", labelbottom=False)
     axes.ticklabel_format(axis="y", useOffset=False)

@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 _FEW_TRAITS = 12
 _LD_RECORD = "clumped.json"
 _COMPANION = re.compile(r"\.(bim|fam|pvar|psam|sample|bgi)(\.gz|\.zst)?$")
-_ZARR_METADATA = ("zarr.json", ".zgroup", ".zattrs", ".zmetadata")
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +117,8 @@ def _labels(samples: pd.DataFrame, labels: TableSource | None, label_name: str |
 def _sources(run: Record) -> list[Path]:
     """Return the paths that open the genotypes, from the list of every file that the scan read."""
     files = [Path(name) for name in run["inputs"]["genotypes"] if not _COMPANION.search(name)]
-    return [file.parent if file.name in _ZARR_METADATA else file for file in files]
+    folders = (file.parent if file.name in ("zarr.json", ".zarray") else file for file in files)
+    return [path.parent if path.name == "call_genotype" else path for path in folders]
 
 
 def _analysed_genotypes(run: Record, samples: pd.DataFrame, genotypes: Genotypes | None) -> Genotypes | None:
@@ -180,17 +180,13 @@ def _section(
         axis = genome_axis(points["chromosome"], points["base_pair_location"].to_numpy())
         # p may be 0, whose logarithm has no place on an axis.
         heights = np.nan_to_num(logs, posinf=logs.max(where=np.isfinite(logs), initial=324))
-        strong = points.with_row_index("index").filter(log_p >= float(np.float32(-np.log10(threshold))))
-        keys = ["chromosome", "base_pair_location"]
-        places = to_pandas(strong.sort(log_p, descending=True).unique(keys, keep="first"))[[*keys, "index"]]
-        marks = significant[significant["base_pair_location"] > 0].merge(places, on=keys)
         drawn = {
             "manhattan": association_plots.manhattan(
                 axis,
                 heights,
                 title=name,
                 threshold=threshold,
-                leads=dict(zip(marks["index"], marks["snp"], strict=True)),
+                leads=_lead_points(significant, points),
             ),
             "qq": association_plots.qq(
                 {name: heights}, title=f"\N{GREEK SMALL LETTER LAMDA} GC = {lambda_gc(logs):.3f}"
@@ -202,6 +198,15 @@ def _section(
             )
     strongest = logs.max() if len(logs) else np.nan
     return _Section(name, stem, record, len(logs), strongest, leads, len(significant), by_ld, **pictures)
+
+
+def _lead_points(leads: pd.DataFrame, points: pl.DataFrame) -> dict[int, str]:
+    """Return the leads' names by their index among the points. A position may be shared, so the p-value decides."""
+    keys, log_p = ["chromosome", "base_pair_location"], "neg_log_10_p_value"
+    strong = points.with_row_index("index").filter(pl.col(keys[1]).is_in(leads[keys[1]].tolist()))
+    found = leads.merge(to_pandas(strong), on=keys, suffixes=("", "_point"))
+    found = found[np.isclose(found[log_p], found[f"{log_p}_point"], rtol=1e-6)].drop_duplicates([*keys, "snp"])
+    return dict(zip(found["index"], found["snp"], strict=True))
 
 
 def _warnings(run: Record, sections: list[_Section]) -> list[str]:

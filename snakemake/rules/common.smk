@@ -43,6 +43,11 @@ def genotype_files(format, paths):
     return [path.removesuffix(endings[0]) + ending for path in paths for ending in endings]
 
 
+def conda_env(wildcards):
+    """Jobs run in snakemake's own environment unless the settings name another."""
+    return config.get("conda_env")
+
+
 def confounder_input(wildcards):
     return [CONFOUNDER] if wildcards.method == "mcei" else []
 

@@ -15,7 +15,7 @@ rule gemma_inputs:
     resources:
         mem_mb=config["mem_mb"],
     conda:
-        config["conda_env"]
+        conda_env
     script:
         "../scripts/gemma_inputs.py"
 
@@ -37,7 +37,7 @@ rule gemma_kinship:
     resources:
         mem_mb=config["mem_mb"],
     conda:
-        config["conda_env"]
+        conda_env
     shell:
         "(awk 'NF {{ print NR }}' < {input.fam:q} > {output.everyone:q} &&"
         " gemma -bfile {params.prefix:q} -p {output.everyone:q} -gk 2 -outdir {params.out:q} -o kinship) > {log:q} 2>&1"
@@ -60,7 +60,7 @@ rule gemma:
     resources:
         mem_mb=config["mem_mb"],
     conda:
-        config["conda_env"]
+        conda_env
     shell:
         "gemma -bfile {params.prefix:q} -k {input.kinship:q} -p {input.pheno:q} -c {input.covar:q} -lmm 1"
         " -outdir {params.out:q} -o gemma > {log:q} 2>&1"

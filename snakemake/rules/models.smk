@@ -14,7 +14,7 @@ rule convert:
     resources:
         mem_mb=config["mem_mb"],
     conda:
-        config["conda_env"]
+        conda_env
     shell:
         "gwas-mcei convert {params.options:q} --out {output:q} > {log:q} 2>&1"
 
@@ -32,7 +32,7 @@ rule fit_confounder:
     resources:
         mem_mb=config["mem_mb"],
     conda:
-        config["conda_env"]
+        conda_env
     shell:
         "gwas-mcei fit --store {input:q} {params.options:q}"
         " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"
@@ -53,7 +53,7 @@ rule fit_traits:
     resources:
         mem_mb=config["mem_mb"],
     conda:
-        config["conda_env"]
+        conda_env
     shell:
         "gwas-mcei fit --store {input.store:q} --method {wildcards.method} {params.options:q}"
         " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"

@@ -21,7 +21,7 @@ rule report_scan:
     resources:
         mem_mb=config["mem_mb"],
     conda:
-        config["conda_env"]
+        conda_env
     shell:
         "gwas-mcei report {params.folder:q} {params.options:q} > {log:q} 2>&1"
 
@@ -47,6 +47,6 @@ rule compare:
     resources:
         mem_mb=config["mem_mb"],
     conda:
-        config["conda_env"]
+        conda_env
     shell:
         "gwas-mcei compare {params.scans:q} {input.gemma:q} {params.options:q} --out {params.out:q} > {log:q} 2>&1"

@@ -21,7 +21,7 @@ if not SCATTER:
         resources:
             mem_mb=config["mem_mb"],
         conda:
-            config["conda_env"]
+            conda_env
         shell:
             "gwas-mcei scan --store {input.store:q} --method {wildcards.method} {params.options:q} --no-report"
             " --threads {threads} --memory {resources.mem_mb}M --out {params.out:q} > {log:q} 2>&1"
@@ -42,7 +42,7 @@ else:
         resources:
             mem_mb=config["mem_mb"],
         conda:
-            config["conda_env"]
+            conda_env
         shell:
             "gwas-mcei scan --model {input.model:q} {params.options:q} --no-report"
             " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"
@@ -60,6 +60,6 @@ else:
         resources:
             mem_mb=config["mem_mb"],
         conda:
-            config["conda_env"]
+            conda_env
         shell:
             "gwas-mcei gather {input:q} --out {params.out:q} > {log:q} 2>&1"

@@ -48,4 +48,4 @@ properties:
   seed: { type: integer, minimum: 0, default: 0 }
   threads: { type: integer, minimum: 1, default: 8 }
   mem_mb: { type: integer, minimum: 1000, default: 4000 }
-  conda_env: { type: string, default: gwas-mcei }
+  conda_env: { type: string }
