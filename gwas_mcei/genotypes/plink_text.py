@@ -98,8 +98,8 @@ def read_variants(path: Path) -> pd.DataFrame:
                 sep=r"\s+",
                 header=None,
                 skiprows=first_line if has_header else first_line - 1,
-                # A .pvar's INFO may be huge, and may hold spaces. A .bim's columns are all counted.
-                usecols=list(places.values()) if has_header else None,
+                # A .pvar's INFO may be huge, and may hold spaces. Otherwise all columns are counted.
+                usecols=list(places.values()) if has_header and len(names) > len(places) else None,
                 dtype=types,
                 na_filter=False,
                 quoting=csv.QUOTE_NONE if has_header else csv.QUOTE_MINIMAL,
@@ -119,7 +119,7 @@ def _first_fault(path: Path, names: list[str], has_header: bool) -> InputError |
     """Find, slowly, the line that the fast parser stopped at."""
     needed = 1 + max(map(names.index, _VARIANT_TYPES))
     for number, fields in islice(numbered_fields(path), has_header, None):
-        if len(fields) < needed or (len(fields) > needed and not has_header):
+        if len(fields) < needed or (len(fields) > needed == len(names)):
             return _uneven(path, number, fields, len(names))
         position = fields[names.index("POS")]
         try:

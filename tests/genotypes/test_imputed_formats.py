@@ -22,7 +22,13 @@ def open_records(folder, records, change=lambda text: text):
     return open_genotypes(folder / "c.vcf")
 
 
-@pytest.mark.parametrize("change", [str, lambda text: text.replace("\n", "\r\n"), str.strip])
+def without_contigs(text):
+    return text.replace("##contig=<ID=X>\n", "")
+
+
+@pytest.mark.parametrize(
+    "change", [str, without_contigs, lambda text: text.replace("\n", "\r\n") + "\r\n \n\n", str.strip]
+)
 def test_vcf_calls(change, tmp_path):
     cases = {
         ("G", "GT", "0/1 ./1 1 0"): [1, NAN, 2, 0],
@@ -47,12 +53,29 @@ def test_vcf_calls(change, tmp_path):
         ("GT", "0/0 0/2 0/0 0/0", "record 2 at X:2: a GT names an allele"),
         ("DS", "0 -1 0 0", "record 2 at X:2: .*DS is negative"),
         ("DS", "0 1,1 0 0", "record 2 at X:2: DS must be one number"),
-        ("GT", "0/0 0/0 0/0", "record 2"),
+        ("GT", "0/0 0/0 0/0 0/x", "record 2"),
     ],
 )
 def test_bad_vcf_records(fields, calls, message, tmp_path):
     with pytest.raises(InputError, match=message):
         open_records(tmp_path, [("G", "GT", "0 0 0 0"), ("G", fields, calls)])
+
+
+@pytest.mark.parametrize(
+    ("calls", "change", "message"),
+    [
+        ("0/1 0/x 0 0", without_contigs, "record 1"),
+        ("0 0 0 0 1", str, "line 6: 14 columns between tabs, not 13"),
+        ("0 0 0 0", lambda text: text.replace("X\t1\t", "X 1 "), "line 6: 11 columns"),
+        ("0 0 0 0", lambda text: text.partition("\tGT\t")[0], "line 6: 8 columns"),
+        ("0 0 0 0", lambda text: text.replace("\nX", "\n\nX"), "line 6: .*blank"),
+        ("0 0 0 0", lambda text: text.replace("\nX", "\nX,Y"), "not a valid CHROM"),
+        ("0 0 0 0", lambda text: text.replace("\tGT\t", "\tDP\t"), "no biallelic record with a GT"),
+    ],
+)
+def test_faults_that_htslib_lets_through(calls, change, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        open_records(tmp_path, [("G", "GT", calls)], change)
 
 
 def test_bgzip_cut_between_blocks(tmp_path):
