@@ -44,10 +44,12 @@ def test_the_workflow_runs_once_keeps_the_confounder_and_scatters(tmp_path):
 
     one_step = read_results(results / f"mcei/{stem}.tsv")
     more = [*settings, f"pheno_name={TRAIT},disease", "methods=[mcei]", "chromosomes=['3,4', '1,2']"]
-    log = snakemake(tmp_path, "results/mcei/run.json", *more)
+    log = snakemake(tmp_path, "results/gemma/disease/pheno.txt", *more)
     assert "scan_part" in log and "fit_confounder" not in log
+    written = pd.read_table(results / "gemma/disease/pheno.txt", header=None)[0].dropna()
+    assert len(written) == 190 and list(written) == list(pd.read_table(cohort.pheno)["disease"][written.index])
     assert len(read_results(results / "mcei/disease.tsv")) == 1200
-    pd.testing.assert_frame_equal(read_results(results / f"mcei/{stem}.tsv"), one_step, rtol=1e-2, atol=1e-2)
+    pd.testing.assert_frame_equal(read_results(results / f"mcei/{stem}.tsv"), one_step, rtol=1e-4, atol=1e-4)
 
 
 def test_the_workflow_passes_the_linter_and_refuses_a_mistyped_setting(tmp_path):

@@ -17,12 +17,12 @@ logging.basicConfig(filename=job.log[0], level=logging.INFO)
 
 folder = Path(job.input.run).parent
 run, genotypes = load_run(folder), open_genotypes(job.input.store)
-inputs, options = run["inputs"], run["options"]
+options = run["options"]
 ((name, record),) = (item for item in run["traits"].items() if trait_stem(item[1]) == job.wildcards.trait)
 minus_nine = options["minus_nine"]
-(trait,), _ = load_traits(inputs["pheno"], genotypes, names=[name], trait_type=record["type"], minus_nine=minus_nine)
+(trait,), _ = load_traits(options["pheno"], genotypes, names=[name], trait_type=record["type"], minus_nine=minus_nine)
 covariates = load_covariates(
-    inputs["covar"], genotypes, names=options["covar_name"], categorical=options["categorical"], minus_nine=minus_nine
+    options["covar"], genotypes, names=options["covar_name"], categorical=options["categorical"], minus_nine=minus_nine
 )
 
 analysed = read_table(folder / CONFOUNDERS, text=("FID", "IID", "label"))
