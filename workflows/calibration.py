@@ -24,8 +24,9 @@ from gwas_mcei.simulate.traits import PlantedTraits, plant_traits
 METHODS = ("mcei", "lmm", "pca")
 LEVELS = (1e-3, 1e-5)
 LD_BLOCK = 10
+COHORT = {"n_samples": 1000, "n_chromosomes": 10, "ld_block": LD_BLOCK}
 # Null variants are on the even chromosomes, and a few are too rare to test.
-NULL_SHARE = 0.42
+NULL_SHARE = 0.43
 TRAITS_PER_SCAN = 100
 
 
@@ -43,12 +44,13 @@ class Scenario:
     uneven_noise: bool = False
 
 
+SIBSHIPS = {"siblings": 0.8, "sibship_size": 4}
 SCENARIOS = {
     "sparse": Scenario({"inversion": True}),
     "polygenic": Scenario(traits={"n_causal": None, "heritability": 0.5}, exposure="none"),
     "heavy-tails": Scenario(traits={"noise_df": 3}),
     "uneven-noise": Scenario({"fst": 0.1}, uneven_noise=True),
-    "relatives": Scenario({"siblings": 0.8, "sibship_size": 4}, {"n_causal": 200}, exposure="family"),
+    "relatives": Scenario(SIBSHIPS, {"n_causal": 200}, exposure="family"),
     "duplicates": Scenario({"duplicates": 0.1}, {"n_causal": 200}),
     "inbred": Scenario({"n_samples": 500, "inbred": True, "fst": 0.2, "siblings": 0.5, "sibship_size": 10}),
     "admixed": Scenario({"admixed": 1, "fst": 0.15}),
@@ -56,8 +58,9 @@ SCENARIOS = {
     "covariate": Scenario(traits={"environment_share": 0.3}, exposure="covariate"),
     "samples-50": Scenario({"n_samples": 50}),
     "samples-10000": Scenario({"n_samples": 10_000}),
+    "relatives-4000": Scenario({**SIBSHIPS, "n_samples": 4000}, {"n_causal": 200}, exposure="family"),
     "prevalence-30": Scenario(traits={"prevalence": 0.3}),
-    "prevalence-0.5": Scenario({"n_samples": 5000}, {"prevalence": 0.005}),
+    "prevalence-0.5": Scenario({"n_samples": 4000}, {"prevalence": 0.005}),
 }
 
 
@@ -160,7 +163,7 @@ def run_scenario(name: str, arguments: argparse.Namespace) -> list[dict[str, str
     cohort_seed, trait_seed = rng.integers(2**31, size=2).tolist()
     n_traits = max(2, math.ceil(arguments.null_tests / (NULL_SHARE * arguments.variants)))
     n_shared = max(2, math.ceil(n_traits * arguments.baseline_share))
-    design = {"n_samples": 2000, "n_variants": arguments.variants, "ld_block": LD_BLOCK, **scenario.cohort}
+    design: dict[str, Any] = {**COHORT, "n_variants": arguments.variants, **scenario.cohort}
     design["n_samples"] = min(design["n_samples"], arguments.max_samples)
     with tempfile.TemporaryDirectory() as folder:
         cohort = gwas_mcei.simulate_cohort(Path(folder, name), seed=cohort_seed, **design)
@@ -194,7 +197,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--methods", nargs="+", choices=[*METHODS, "linear"], default=METHODS, help="what to scan with")
     add("--null-tests", type=float, default=2e6, help="about how many null tests mcei makes in each scenario")
     add("--baseline-share", type=float, default=0.25, help="the share of the traits that the other methods scan")
-    add("--variants", type=int, default=50_000, help="variants in each cohort")
+    add("--variants", type=int, default=100_000, help="variants in each cohort")
     add("--max-samples", type=int, default=10_000, help="cut larger cohorts to this size")
     add("--workers", type=int, default=2, help="scenarios to run at once, each on one core")
     add("--seed", type=int, default=0, help="seed of the cohorts, traits and scans")
