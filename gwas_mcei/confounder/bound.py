@@ -60,7 +60,8 @@ def mclbo(encoder: Encoder, decoder: Decoder, batch: Tensor, objective: Objectiv
 
     columns = torch.randperm(n_treatments, generator=generator)[: objective.reconstructed].sort().values
     natural = decoder(whole.mean + whole.log_sd.exp() * noise, columns)
-    reconstruction = n_treatments * decoder.log_density(batch.index_select(1, columns), natural, columns).mean()
+    targets = batch.T[columns].T.contiguous()  # Genotypes arrive a variant a row, which makes this order the fast one.
+    reconstruction = n_treatments * decoder.log_density(targets, natural, columns).mean()
 
     value = reconstruction - objective.alpha * information
     if objective.total_correlation:

@@ -23,9 +23,8 @@ from gwas_mcei.genotypes.packing import packed_width
 from gwas_mcei.genotypes.panel import Panel
 
 ENCODERS, DECODERS = ("linear", "mlp"), ("gaussian", "binomial")
-STEPS = 300
+STEPS = 200
 LEARNING_RATE = 0.005
-SWAPPED, RECONSTRUCTED = 32, 16_384
 SLAB_BYTES = 64 << 20
 _LOCAL_ROUNDS = 6
 
@@ -61,7 +60,7 @@ def refine(panel: Panel, confounder: Confounder, *, encoder: str, decoder: str, 
     local = _local_parts(panel, confounder, rng)
     # Samples are drawn four at a time, as they are packed; a last byte that is part padding is only encoded.
     shuffled = (batch for _ in count() for batch in _batches(panel, rng.permutation(panel.n_samples // 4), local))
-    objective = Objective(confounder.alpha, swapped=SWAPPED, reconstructed=RECONSTRUCTED)
+    objective = Objective(confounder.alpha)
     bounds = train(network, likelihood, shuffled, objective, steps=STEPS, learning_rate=LEARNING_RATE, seed=seed)
     with torch.no_grad():
         means = [network(batch).mean for batch in _batches(panel, np.arange(packed_width(panel.n_samples)), local)]

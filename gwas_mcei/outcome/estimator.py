@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gwas_mcei.confounder.linear import threshold
@@ -21,7 +21,7 @@ DECODERS = ("gaussian", "bernoulli", "binomial")
 _LEAST_RESAMPLES = 20
 
 
-class MCEI(BaseEstimator):
+class MCEI(TransformerMixin, BaseEstimator):
     """Multiple causal estimation via information (Ranganath and Perotte).
 
     A confounder z is estimated from the treatments alone, and the outcome is regressed on z and the residuals.

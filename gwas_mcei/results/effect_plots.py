@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gwas_mcei.results.figures import COLOURS, GREY, shorten
+from gwas_mcei.results.figures import COLOURS, DPI, GREY, shorten
 
 MOST_SHOWN = 60
 
@@ -14,7 +14,7 @@ def forest_plot(effects: pd.DataFrame, *, outcome: str, binary: bool, confidence
     scaled = effects[["beta", "ci_lower", "ci_upper", "beta_unadjusted"]].mul(effects["treatment_sd"], axis=0)
     shown = scaled.loc[scaled["beta"].abs().nlargest(MOST_SHOWN).index].sort_values("beta")
     rows = np.arange(len(shown))
-    figure = Figure((5.2, 1.4 + 0.16 * len(shown)), layout="constrained")
+    figure = Figure((5.2, 1.4 + 0.16 * len(shown)), dpi=DPI, layout="constrained")
     axes = figure.subplots()
     axes.axvline(0, color=GREY, linewidth=0.6)
     axes.hlines(rows, shown["ci_lower"], shown["ci_upper"], color=COLOURS[0])

@@ -13,7 +13,9 @@ def dependence(residuals, z):
     def quintiles(values):
         return np.searchsorted(np.quantile(values, [0.2, 0.4, 0.6, 0.8]), values)
 
-    tables = [np.bincount(5 * quintiles(column) + quintiles(z), minlength=25).reshape(5, 5) + 1e-9 for column in residuals.T]
+    tables = [
+        np.bincount(5 * quintiles(column) + quintiles(z), minlength=25).reshape(5, 5) + 1e-9 for column in residuals.T
+    ]
     return np.array([chi2_contingency(table).statistic / 16 for table in tables])
 
 
