@@ -8,6 +8,7 @@ from scipy.linalg.lapack import dpotrf
 from gwas_mcei.errors import InputError
 
 MAX_TREATMENTS = 2000
+MAX_TRIALS = 63
 _LEAST_NEW_VARIANCE = 1e-10
 _LEAST_CASES = 5
 

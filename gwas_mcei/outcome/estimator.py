@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gwas_mcei.confounder.linear import threshold
 from gwas_mcei.confounder.tabular import TableConfounder, cross_validate, dimension_limit, fit_linear
 from gwas_mcei.errors import InputError
-from gwas_mcei.outcome.checks import check_counts, check_outcome, check_treatments, dependent_column
+from gwas_mcei.outcome.checks import MAX_TRIALS, check_counts, check_outcome, check_treatments, dependent_column
 from gwas_mcei.outcome.effects import OutcomeModel, fit_outcome, unidentified_shares
 from gwas_mcei.progress import progress_bar
 
@@ -156,7 +156,7 @@ class MCEI(TransformerMixin, BaseEstimator):
             "encoder": (self.encoder in ENCODERS, f"one of {', '.join(ENCODERS)}"),
             "decoder": (self.decoder in DECODERS, f"one of {', '.join(DECODERS)}"),
             "max_dim": (self.max_dim >= 0, "0 or more"),
-            "trials": (self.trials >= 1, "1 or more"),
+            "trials": (1 <= self.trials <= MAX_TRIALS, f"from 1 to {MAX_TRIALS}"),
             "steps": (self.steps >= 1, "1 or more"),
             "total_correlation": (0 <= self.total_correlation < np.inf, "0 or more"),
             "tolerance": (0 <= self.tolerance < np.inf, "0 or more"),

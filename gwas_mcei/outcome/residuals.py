@@ -14,8 +14,8 @@ from torch import Tensor, nn
 
 from gwas_mcei.confounder.training import ascend, minibatches
 from gwas_mcei.errors import InputError
+from gwas_mcei.outcome.checks import MAX_TRIALS
 
-MAX_LEVELS = 64
 _HIDDEN_UNITS = 32
 _STEPS = 600
 _LEAST_WIDTH = 1e-9
@@ -27,7 +27,7 @@ class LearnedResiduals(nn.Module):
     def __init__(self, counts: np.ndarray, z: np.ndarray, *, seed: int = 0) -> None:
         super().__init__()
         rng = np.random.default_rng(seed)
-        self.n_levels = min(MAX_LEVELS, int(counts.max()) + 1)
+        self.n_levels = min(MAX_TRIALS, int(counts.max())) + 1
         codes = self._codes(counts)
         self.z_centre, self.z_scale = z.mean(0), z.std(0)
         dimension = z.shape[1]
