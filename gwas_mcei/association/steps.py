@@ -76,7 +76,9 @@ def open_study(source: GenotypeSource, options: Options, *, default_autosomes: i
         states = [
             (str(path), (stat := os.stat(path)).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in genotypes.files
         ]
-        fingerprint = digest(states or uuid4(), versions(), genotypes.n_samples)
+        # The same files can be opened with other samples, or with the other allele counted.
+        reading = "\t".join(genotypes.samples["iid"]), genotypes.variants.head(1).to_numpy().tolist()
+        fingerprint = digest(states or uuid4(), versions(), reading, genotypes.samples["sex"].to_numpy())
         yield Study(genotypes, kinds, selection, fingerprint, options, runtime, journal)
 
 

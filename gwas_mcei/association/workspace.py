@@ -52,7 +52,7 @@ class Workspace:
     def publish(
         self, folder: Path, names: list[str], earlier: Collection[str], record: Record, record_name: str
     ) -> None:
-        """Move files into `out` in place of the `earlier` run's. Their record goes first, and the new one comes last."""
+        """Move files into `out` in place of the `earlier` run's. The old record goes first; the new comes last."""
         assert self.out is not None
         save_record(record, folder / record_name)
         replaced = {*earlier, *recall(self.work / _OWNED, [])}

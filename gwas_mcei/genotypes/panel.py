@@ -21,6 +21,7 @@ from gwas_mcei.genotypes.packing import packed_width, to_packed
 from gwas_mcei.genotypes.products import Digits, spans
 from gwas_mcei.genotypes.runtime import Runtime
 from gwas_mcei.genotypes.source import DENSE_BLOCK_BYTES, Genotypes, Reader
+from gwas_mcei.genotypes.store import StoreReader
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ def _kinship_times(chunk: Chunk, shared: tuple[Digits, np.ndarray]) -> tuple[np.
     return chunk.transposed_times(chunk.times(operand) * (left_out != chunk.group), 2), None
 
 
-class Spool:
+class _Scratch:
     """Packed blocks in a nameless temporary file, which the system removes however the process ends."""
 
     def __init__(self) -> None:
@@ -140,7 +141,7 @@ class _Loader:
     thinning: float
     device: str
     resident: bool
-    spool: Spool | None
+    scratch: _Scratch | None
 
 
 def build_panel(
@@ -161,6 +162,7 @@ def build_panel(
     by_group = [(group, rows[row_group == group]) for group in range(len(groups.names))]
     items = [(group, members[span]) for group, members in by_group for span in spans(len(members), step)]
     resident = runtime.client is not None or len(rows) * thinning * width <= runtime.memory / 3
+    rereads = isinstance(genotypes.reader, BedReader | StoreReader) and not genotypes.has_dosages
     for call_rate in CALL_RATES:
         loader = _Loader(
             genotypes.reader,
@@ -171,7 +173,7 @@ def build_panel(
             thinning,
             runtime.device,
             resident,
-            None if resident or isinstance(genotypes.reader, BedReader) else Spool(),
+            None if resident or rereads else _Scratch(),
         )
         runtime.count(len(rows) * genotypes.n_samples, 0)
         chunks, summaries = runtime.hold(_load, items, loader, stage="reading")
@@ -220,7 +222,7 @@ def _load(item: tuple[int, np.ndarray], loader: _Loader) -> tuple[Chunk, tuple[A
         chunk = replace(chunk, calls=torch.from_numpy(block).to(loader.device))
     elif not loader.resident and len(kept):
         chunk = replace(
-            chunk, calls=loader.spool.keep(block) if loader.spool else partial(loader.reader.read, rows[kept])
+            chunk, calls=loader.scratch.keep(block) if loader.scratch else partial(loader.reader.read, rows[kept])
         )
     return chunk, (rows[kept], 1 / chunk.scale, (len(rows) - common.sum(), common.sum() - len(passing)))
 

@@ -55,6 +55,10 @@ class Design:
     def dimension(self) -> int:
         return self.basis.shape[1] - self.n_covariates
 
+    @property
+    def freedom(self) -> int:
+        return self.n - self.whitened_basis.shape[1]
+
     @cached_property
     def whitened_basis(self) -> np.ndarray:
         """Return an orthonormal basis of sqrt(weights) * basis."""
@@ -64,6 +68,11 @@ class Design:
     def without_basis(self, whitened: np.ndarray) -> np.ndarray:
         """Return whitened columns less their projection on the covariates and z."""
         return whitened - self.whitened_basis @ (self.whitened_basis.T @ whitened)
+
+    def dispersion(self, response: np.ndarray) -> float:
+        """Return the variance of a whitened response about the basis. In a binary trait, the low risks count little."""
+        squares = self.without_basis(np.sqrt(self.weights) * response) ** 2
+        return float(np.sum(self.weights * squares if self.binary else squares) / self.freedom)
 
     def prior_variances(self, z_variances: np.ndarray) -> np.ndarray:
         """Return the prior variance of each column's coefficient: covariates have no limit."""

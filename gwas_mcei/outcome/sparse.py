@@ -53,9 +53,8 @@ def fit_sparse(panel: Panel, design: Design, scores: np.ndarray) -> SparseFit | 
     packed = panel.take(np.sort(ranked))[np.argsort(np.argsort(ranked))]
     chunk, scores = Chunk.of(packed, panel.n_samples), scores[ranked].astype(np.float64)
     gram = _gram(panel, design, chunk)
-    total = float(np.sum(design.without_basis(np.sqrt(design.weights) * design.response) ** 2))
-    freedom = design.n - design.whitened_basis.shape[1]
-    prior, effects, spreads = learn_prior(gram, scores, total, freedom, panel.n_variants)
+    total = design.dispersion(design.response) * design.freedom
+    prior, effects, spreads = learn_prior(gram, scores, total, design.freedom, panel.n_variants)
     groups = panel.variant_group[ranked]
     refits = panel.runtime.local_map(
         lambda group: refit_without(gram, scores, prior, effects, groups == group), range(len(panel.groups.names))

@@ -12,6 +12,7 @@ from gwas_mcei.outcome.design import Design
 
 # The noise keeps at least 1% of the variance, or duplicates would make V singular.
 SHARES = np.linspace(0, 0.99, 100)
+MOST_BINARY_SHARE = 0.8
 MOST_LANCZOS_STEPS = 60
 SETTLED_SHARE = 0.004
 
@@ -51,8 +52,32 @@ def fit_variances(trace: Measure, response: Measure) -> VarianceFit:
         best = int(np.argmin(deviance))
         share = shares[best : best + 1]
         shares = np.linspace(shares[max(best - 1, 0)], shares[min(best + 1, len(shares) - 1)], 41)
-    error = freedom * response.inverse_moment(share, 2) / trace.inverse_moment(share) ** 2
-    return VarianceFit(float(share[0]), float(response.inverse_moment(share)[0] / freedom), float(error[0]))
+    scale = float(response.inverse_moment(share)[0] / freedom)
+    return VarianceFit(float(share[0]), scale, _prediction_error(trace, response, share))
+
+
+def fit_binary_variances(trace: Measure, response: Measure, weights: np.ndarray, dispersion: float) -> VarianceFit:
+    """Match the covariance between different samples, as Haseman and Elston do.
+
+    A binary trait's variance is set by its mean, so the likelihood's diagonal says nothing about heritability,
+    and a stratum with no cases would push it to the limit.
+    """
+    first, second = trace.masses @ trace.nodes, trace.masses @ trace.nodes**2
+    between = second - np.sum(weights**2) * (first / weights.sum()) ** 2
+    excess = response.masses @ response.nodes / dispersion - first
+    share = np.clip([excess / between if between > 0 else 0], 0, min(MOST_BINARY_SHARE, 1 / np.quantile(weights, 0.99)))
+    return VarianceFit(float(share[0]), dispersion, _prediction_error(trace, response, share))
+
+
+def _prediction_error(trace: Measure, response: Measure, share: np.ndarray) -> float:
+    return float((trace.masses.sum() * response.inverse_moment(share, 2) / trace.inverse_moment(share) ** 2)[0])
+
+
+def _fits(design: Design, responses: np.ndarray, trace: Measure, measures: list[Measure]) -> list[VarianceFit]:
+    if not design.binary:
+        return [fit_variances(trace, measure) for measure in measures]
+    pairs = zip(measures, responses.T, strict=True)
+    return [fit_binary_variances(trace, each, design.weights, design.dispersion(column)) for each, column in pairs]
 
 
 def exact_fits(design: Design, kinship: np.ndarray, responses: np.ndarray) -> list[VarianceFit]:
@@ -63,7 +88,7 @@ def exact_fits(design: Design, kinship: np.ndarray, responses: np.ndarray) -> li
     nodes, axes = np.linalg.eigh(whitened)
     nodes, axes = nodes[basis.shape[1] :].clip(0), axes[:, basis.shape[1] :]
     trace = Measure(nodes, np.ones(len(nodes)))
-    return [fit_variances(trace, Measure(nodes, along**2)) for along in (root * responses).T @ axes]
+    return _fits(design, responses, trace, [Measure(nodes, along**2) for along in (root * responses).T @ axes])
 
 
 def lanczos_fits(
@@ -73,7 +98,7 @@ def lanczos_fits(
     root = np.sqrt(design.weights)[:, None]
     current = design.without_basis(np.column_stack([root * responses, probes]))
     masses = np.sum(current**2, axis=0)
-    masses[responses.shape[1] :] = (design.n - design.whitened_basis.shape[1]) / probes.shape[1]
+    masses[responses.shape[1] :] = design.freedom / probes.shape[1]
     current /= np.linalg.norm(current, axis=0)
     previous, coupling = np.zeros_like(current), np.zeros(len(masses))
     tridiagonal = np.zeros((len(masses), MOST_LANCZOS_STEPS + 1, MOST_LANCZOS_STEPS + 1))
@@ -90,7 +115,10 @@ def lanczos_fits(
             nodes, axes = np.linalg.eigh(tridiagonal[:, : step + 1, : step + 1])
             measures = np.stack([nodes.clip(0), masses[:, None] * axes[:, 0] ** 2], axis=1)
             trace = Measure(*np.concatenate(measures[responses.shape[1] :], axis=1))
-            earlier, fits = fits, [fit_variances(trace, Measure(*each)) for each in measures[: responses.shape[1]]]
+            earlier, fits = (
+                fits,
+                _fits(design, responses, trace, [Measure(*each) for each in measures[: responses.shape[1]]]),
+            )
             if earlier and all(abs(a.share - b.share) < SETTLED_SHARE for a, b in zip(fits, earlier, strict=True)):
                 break
     return fits
