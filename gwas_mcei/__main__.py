@@ -1,8 +1,6 @@
 """Run the command line as `python -m gwas_mcei`."""
 
-import sys
-
-from gwas_mcei.cli.main import main
+from gwas_mcei.cli.main import console
 
 if __name__ == "__main__":
-    sys.exit(main())
+    console()

@@ -8,6 +8,9 @@ import pytest
 
 import gwas_mcei
 
+# Tests run side by side, and BLAS's spinning threads would slow each other many times over.
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
+
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 

@@ -5,9 +5,7 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import numpy as np
-import torch
+from importlib.metadata import version
 
 from gwas_mcei import __version__
 
@@ -49,6 +47,5 @@ def versions() -> dict[str, str]:
     return {
         "gwas-mcei": __version__,
         "python": platform.python_version(),
-        "numpy": np.__version__,
-        "torch": str(torch.__version__),
+        **{library: version(library) for library in ("numpy", "scipy", "numba", "torch")},
     }

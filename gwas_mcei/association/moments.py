@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from gwas_mcei.genotypes import products
-from gwas_mcei.genotypes.decoding import count_calls
+from gwas_mcei.genotypes.decoding import count_calls, on_device
 from gwas_mcei.genotypes.packing import is_packed
 from gwas_mcei.genotypes.products import Digits, spans
 
@@ -26,7 +25,7 @@ def block_moments(block: np.ndarray, n_samples: int, linear: Digits, quadratic: 
     """Return the sums against `linear`, and those of the squares against `quadratic`."""
     if not is_packed(block):
         return _dosage_moments(block, linear.values()[:n_samples], quadratic.values()[:n_samples])
-    packed = block if device == "cpu" else torch.from_numpy(np.array(block)).to(device)
+    packed = on_device(block, device)
     zeros = np.zeros(len(block), np.uint8)
     counts = products.times(packed, linear, two=2, one=1, missing=zeros)
     missing = np.zeros_like(counts)

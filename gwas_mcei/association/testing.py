@@ -25,7 +25,7 @@ from gwas_mcei.results.files import STATUSES, Statistics
 N_DIGITS = 3
 BLOCK_VARIANTS, BLOCK_SUMS = 4096, 1 << 19
 MOST_TRAITS_PER_PASS = 32
-RESULT_BYTES = 100
+RESULT_BYTES, WAVE_BYTES = 100, 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def run_tests(testing: Testing, names: list[str]) -> Iterator[tuple[str, Statist
         budget = testing.runtime.memory // 3
         size = int(np.clip(budget // (4 * needs + RESULT_BYTES * len(testing.rows)), 1, MOST_TRAITS_PER_PASS))
         for batch in (members[span] for span in spans(len(members), size)):
-            groups_at_once = max(1, min(budget // 2, 1 << 27) // (needs * len(batch)))
+            groups_at_once = max(1, min(budget // 2, WAVE_BYTES) // (needs * len(batch)))
             yield from zip(
                 batch, _test_batch(testing, [_load(testing, name) for name in batch], groups_at_once), strict=True
             )
@@ -116,14 +116,19 @@ def _test_batch(testing: Testing, traits: list[_Trait], groups_at_once: int) -> 
     keys[genotypes.variants["multiallelic"].to_numpy()[rows]] = -1
     source, kinship = traits[0].null.kinship, None
     if source is not None:
-        kinship = DenseKinship(source, np.any([trait.null.design.used for trait in traits], axis=0))
+        kinship = DenseKinship.of(source, np.any([trait.null.design.used for trait in traits], axis=0), runtime)
     columns = sum(trait.null.design.basis.shape[1] + 5 for trait in traits)
     row_bytes = genotypes.n_samples * (4 if genotypes.has_dosages or np.isin(kinds, (X, Y)).any() else 0.5)
     step = max(1, min(BLOCK_VARIANTS, int(DENSE_BLOCK_BYTES / row_bytes), max(BLOCK_SUMS // columns, 512)))
     results = [_untested(len(rows), trait.null.design.binary, genotypes.has_dosages) for trait in traits]
     faults: dict[int, Exception] = {}
     wanted = [key for key in np.unique(keys).tolist() if key >= 0]
-    for wave in (wanted[span] for span in spans(len(wanted), groups_at_once)):
+    for wave in (
+        wanted[span]
+        for span in spans(
+            len(wanted), groups_at_once, multiple=runtime.threads if groups_at_once > runtime.threads else 1
+        )
+    ):
         prepared = _prepare_wave(testing, traits, kinship, wave, faults)
         blocks = []
         for key, tests in zip(wave, prepared, strict=True):
@@ -150,16 +155,15 @@ def _prepare_wave(
     testing: Testing, traits: list[_Trait], kinship: DenseKinship | None, keys: list[int], faults: dict[int, Exception]
 ) -> list[_GroupTests | None]:
     """Return the tests of some groups, for the traits that have not failed; note any that fail now."""
-    turns = [(key, number) for key in keys for number in range(len(traits)) if number not in faults]
-    prepare = partial(_prepare_trait, testing, traits, kinship, faults)
-    if kinship is None:
-        parts = dict(zip(turns, testing.runtime.local_map(prepare, turns), strict=True))
-    else:
-        with testing.runtime.dense_algebra():
-            parts = {turn: prepare(turn) for turn in turns}
+    numbers = [number for number in range(len(traits)) if number not in faults]
+    size = 0 if kinship is None else len(kinship.gram)
+    kinships = testing.runtime.dense_map(lambda key: kinship and kinship.without(key // 8 - 1), keys, size=size)
+    turns = [(key, number) for key in keys for number in numbers]
+    prepare = partial(_prepare_trait, testing, traits, dict(zip(keys, kinships, strict=True)), faults)
+    parts = dict(zip(turns, testing.runtime.dense_map(prepare, turns, size=size), strict=True))
     prepared: list[_GroupTests | None] = []
     for key in keys:
-        working = [part for number in range(len(traits)) if number not in faults and (part := parts.pop((key, number)))]
+        working = [part for number in numbers if number not in faults and (part := parts.pop((key, number)))]
         if not working:
             prepared.append(None)
             continue
@@ -184,14 +188,14 @@ def _prepare_wave(
 def _prepare_trait(
     testing: Testing,
     traits: list[_Trait],
-    kinship: DenseKinship | None,
+    kinships: dict[int, DenseKinship | None],
     faults: dict[int, Exception],
     turn: tuple[int, int],
 ) -> tuple[TraitTest, Digits, Digits] | None:
     key, number = turn
     trait, group, kind = traits[number], key // 8 - 1, key % 8
     try:
-        matrix = None if kinship is None else kinship.matrix(trait.null.design.used, without=group)
+        matrix = None if (kinship := kinships[key]) is None else kinship.matrix(trait.null.design.used)
         extra = sex_covariates(kind, testing.sex[trait.samples])
         solved = group_null(trait.null, group, matrix, relatives=trait.relatives, extra=extra)
     except TRAIT_FAULTS as fault:

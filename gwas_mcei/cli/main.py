@@ -1,6 +1,7 @@
 """The `gwas-mcei` command: picks a subcommand, and turns errors into one line."""
 
 import argparse
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -36,6 +37,15 @@ def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser
+
+
+def console() -> None:
+    """Run as a process of its own."""
+    # Collecting garbage among the libraries' own objects, at import and at exit, would take most of a second.
+    gc.set_threshold(500_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from gwas_mcei.confounder.model import Confounder
 from gwas_mcei.genotypes.chunk import COPY, Chunk
 from gwas_mcei.genotypes.panel import Panel, evenly
-from gwas_mcei.genotypes.products import Digits, integer_product, spans
+from gwas_mcei.genotypes.products import Digits, integer_product, spans, uses_int8
 
 SKETCH_VARIANTS, LARGE_COHORT = 2048, 20_000
 LEAST_VARIANTS = 500
@@ -64,23 +63,23 @@ def find_relatives(panel: Panel, confounder: Confounder) -> Relatives:
     weights = np.empty((len(chunk), 0), np.float32)
     if confounder.dimension:
         weights = (chunk.times(Digits.of(z, 2)) / panel.n_samples).astype(np.float32)
-    tiles = spans(panel.n_samples, TILE)
+    tiles, int8 = spans(panel.n_samples, TILE, multiple=64), uses_int8(panel.n_samples)
 
-    def sketch(samples: slice) -> torch.Tensor:
+    def sketch(samples: slice) -> np.ndarray:
         residuals = chunk.dense(samples)
         residuals -= weights @ z[samples].T
         residuals *= TYPICAL_DIGIT / np.sqrt(np.einsum("vs,vs->s", residuals, residuals) / len(chunk) + 1e-9)
-        return torch.from_numpy(np.rint(residuals, out=residuals).clip(-127, 127, out=residuals).astype(np.int8))
+        return np.rint(residuals, out=residuals).clip(-127, 127, out=residuals).astype(np.int8)
 
     sketches = panel.runtime.local_map(sketch, tiles)
     unit = TYPICAL_DIGIT**2 * len(chunk)
-    sample = integer_product(sketches[0].T[:128].contiguous(), sketches[0]).numpy()
+    sample = integer_product(sketches[0].T[:128].copy(), sketches[0], int8=int8)
     cutoff = int(max(LEAST_CORRELATION * unit, NOISE_DEVIATIONS * 1.4826 * np.median(np.abs(sample))))
 
     def pairs_from(tile: int) -> np.ndarray:
-        left, found = sketches[tile].T.contiguous(), []
+        left, found = sketches[tile].T.copy(), []
         for other in range(tile, len(tiles)):
-            product = integer_product(left, sketches[other]).numpy()
+            product = integer_product(left, sketches[other], int8=int8)
             i, j = np.divmod(np.flatnonzero(product > cutoff), product.shape[1])
             pairs = np.column_stack([i + tiles[tile].start, j + tiles[other].start, product[i, j]])
             found.append(pairs[pairs[:, 0] < pairs[:, 1]])

@@ -1,6 +1,5 @@
 """The scan's default confounder: the linear MCLBO, with alpha chosen on held-out samples and chromosomes."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +8,11 @@ from gwas_mcei.confounder.alpha import AlphaPath, choose_alpha, paired_tolerance
 from gwas_mcei.confounder.linear import alpha_at, best_noise_variance, kept_shares, linear_bound
 from gwas_mcei.confounder.locality import group_grams, shared_directions
 from gwas_mcei.confounder.model import Confounder, no_confounder, standardise_z
-from gwas_mcei.confounder.subspace import Components, Step, best_components, new_directions, take_step, warm_start
+from gwas_mcei.confounder.subspace import Ascent, Components, best_components, take_step
 from gwas_mcei.genotypes.panel import Panel
+from gwas_mcei.genotypes.products import LANES
 
-SPARE_DIRECTIONS = 8
-MOST_EPOCHS = 8
+SPARE_DIRECTIONS = 16
 MOST_HELD_OUT = 1000
 N_ALPHAS = 60
 LEAST_TOLERANCE = 1e-5
@@ -42,14 +41,17 @@ def fit_confounder(panel: Panel, *, max_dimension: int = 32, seed: int = 0) -> C
         return no_confounder(panel.n_samples)
     held_out = np.sort(rng.choice(panel.n_samples, min(MOST_HELD_OUT, panel.n_samples // 10), replace=False))
     history: list[np.ndarray] = []
-    spectra = []
-    for components in _epochs(panel, cap + SPARE_DIRECTIONS, held_out, rng):
+    spectra, ascent = [], Ascent(panel, cap + SPARE_DIRECTIONS, held_out, rng)
+    while True:
+        components = ascent.components
         shared = _shared_part(panel, components)
         path, threshold, alpha = _choose_threshold(panel, components, shared, cap)
         dimension = int(np.sum(kept_shares(shared.eigenvalues, threshold) > LEAST_SHARE))
         history.append(shared.eigenvalues)
         spectra.append(components.eigenvalues)
-        if _settled(history, max(dimension, 1), SETTLED):
+        # Passes are cheaper with fewer columns, so only the components near or above the threshold go on.
+        wanted = 1.25 * np.sum(components.eigenvalues > threshold) + 3
+        if _settled(history, max(dimension, 1), SETTLED) or not ascent.advance(LANES * int(np.ceil(wanted / LANES))):
             break
     noise_variance = best_noise_variance(shared.eigenvalues, threshold, panel.n_variants)
     bounds = [linear_bound(eigenvalues, threshold, noise_variance, panel.n_variants) for eigenvalues in spectra]
@@ -61,7 +63,7 @@ def fit_confounder(panel: Panel, *, max_dimension: int = 32, seed: int = 0) -> C
         start = components.codes @ np.column_stack([shared.rotation[:, :dimension], *(found[2] for found in strong)])
         final = best_components([take_step(panel, standardise_z(start), NO_SAMPLES)], start.shape[1])
         shared = _shared_part(panel, final)
-        kept = np.flatnonzero(shared.eigenvalues > threshold)[:dimension]
+        kept = np.flatnonzero(kept_shares(shared.eigenvalues, threshold) > LEAST_SHARE)[:dimension]
         codes, eigenvalues = final.codes @ shared.rotation[:, kept], shared.eigenvalues[kept]
     shares = kept_shares(eigenvalues, threshold)
     return Confounder(standardise_z(codes), eigenvalues, shares, panel.n_variants, alpha, path, bounds, local)
@@ -70,26 +72,14 @@ def fit_confounder(panel: Panel, *, max_dimension: int = 32, seed: int = 0) -> C
 def principal_components(panel: Panel, *, dimension: int = 10, seed: int = 0) -> Confounder:
     """Return plain principal components: no bound, alpha or shrinkage, and no check that they are shared."""
     dimension = min(dimension, panel.n_samples // 2)
-    history: list[np.ndarray] = []
-    for components in _epochs(panel, dimension + 2 * SPARE_DIRECTIONS, NO_SAMPLES, np.random.default_rng(seed)):
-        history.append(components.eigenvalues)
-        if _settled(history, dimension, SETTLED_FOR_PCA):
-            break
+    width = dimension + SPARE_DIRECTIONS
+    ascent = Ascent(panel, width, NO_SAMPLES, np.random.default_rng(seed))
+    history = [ascent.components.eigenvalues]
+    while not _settled(history, dimension, SETTLED_FOR_PCA) and ascent.advance(width):
+        history.append(ascent.components.eigenvalues)
+    components = ascent.components
     z = standardise_z(components.codes[:, :dimension])
     return Confounder(z, components.eigenvalues[:dimension], np.ones(z.shape[1]), panel.n_variants)
-
-
-def _epochs(panel: Panel, width: int, held_out: np.ndarray, rng: np.random.Generator) -> Iterator[Components]:
-    """Yield the best components after each epoch."""
-    n_fitted = panel.n_samples - len(held_out)
-    directions = warm_start(panel, min(width, n_fitted), held_out, rng)
-    steps: list[Step] = []
-    for _ in range(MOST_EPOCHS):
-        steps.append(take_step(panel, directions, held_out))
-        yield best_components(steps, width)
-        directions = new_directions(steps[-1], steps, held_out)
-        if not directions.shape[1]:
-            return
 
 
 def _settled(history: list[np.ndarray], dimension: int, tolerance: float) -> bool:

@@ -14,6 +14,7 @@ from gwas_mcei.genotypes.products import Digits
 
 # The first epoch's minibatches end at these shares of the variants.
 MINIBATCH_ENDS = (1 / 8, 1 / 4, 1 / 2)
+MOST_EPOCHS = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,25 @@ def _step(chunk: Chunk, shared: tuple[Digits, np.ndarray]) -> tuple[np.ndarray, 
     return codes, (loadings, codes[held_out])
 
 
+class Ascent:
+    """The epochs of one fit. Each steps along the codes of the best components so far."""
+
+    def __init__(self, panel: Panel, width: int, held_out: np.ndarray, rng: np.random.Generator) -> None:
+        self._panel, self._width, self._held_out = panel, width, held_out
+        start = warm_start(panel, min(width, panel.n_samples - len(held_out)), held_out, rng)
+        self._steps = [take_step(panel, start, held_out)]
+        self.components = best_components(self._steps, width)
+
+    def advance(self, n_leading: int) -> bool:
+        """Make an epoch that improves the leading components, and return whether there was room to."""
+        directions = new_directions(self.components.codes[:, :n_leading], self._steps, self._held_out)
+        if not directions.shape[1] or len(self._steps) == MOST_EPOCHS:
+            return False
+        self._steps.append(take_step(self._panel, directions, self._held_out))
+        self.components = best_components(self._steps, self._width)
+        return True
+
+
 def warm_start(panel: Panel, width: int, held_out: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return directions after steps on growing random minibatches, from a random start."""
     directions = rng.standard_normal((panel.n_samples, width), np.float32)
@@ -67,13 +87,15 @@ def warm_start(panel: Panel, width: int, held_out: np.ndarray, rng: np.random.Ge
     for batch in np.split(order, [round(end * len(order)) for end in MINIBATCH_ENDS]):
         # A minibatch of few variants would collapse the span.
         if panel.chunk_sizes[batch].sum() >= 4 * width:
-            directions = new_directions(take_step(panel.subset(np.sort(batch)), directions, held_out), [], held_out)
+            directions = new_directions(
+                take_step(panel.subset(np.sort(batch)), directions, held_out).codes, [], held_out
+            )
     return directions
 
 
-def new_directions(step: Step, earlier: list[Step], held_out: np.ndarray) -> np.ndarray:
-    """Return an orthonormal basis for what the step's codes add to the earlier directions."""
-    codes = step.codes.copy()
+def new_directions(codes: np.ndarray, earlier: list[Step], held_out: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis for what some codes add to the earlier directions."""
+    codes = codes.copy()
     codes[held_out] = 0
     for _ in range(2):
         for other in earlier:
@@ -88,10 +110,9 @@ def best_components(steps: list[Step], width: int) -> Components:
     variances, rotation = np.linalg.eigh(whitening.T @ _gram([step.loadings for step in steps]) @ whitening)
     leading = np.flatnonzero(variances > 1e-5 * variances[-1])[::-1][:width]
     mixing = (whitening @ rotation[:, leading] / np.sqrt(variances[leading])).astype(np.float32)
-    blocks = np.split(mixing, np.cumsum([step.codes.shape[1] for step in steps[:-1]], dtype=int))
 
     def mixed(name: str) -> np.ndarray:
-        return np.asarray(sum(getattr(step, name) @ block for step, block in zip(steps, blocks, strict=True)))
+        return np.concatenate([getattr(step, name) for step in steps], axis=-1) @ mixing
 
     n_fitted = len(steps[0].codes) - steps[0].held_out_codes.shape[1]
     return Components(variances[leading] / n_fitted, mixed("loadings"), mixed("codes"), mixed("held_out_codes"))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from gwas_mcei.genotypes import products
-from gwas_mcei.genotypes.decoding import Packed, count_calls, decode
+from gwas_mcei.genotypes.decoding import Array, count_calls, decode, in_memory
 from gwas_mcei.genotypes.products import Digits
 
 # Counts times 63 fit in int8, and leave room to put a missing call within 1/126 of the variant's mean.
@@ -22,7 +21,7 @@ class Chunk:
     `calls` is the packed block, or a function that reads it. `fill`, `mean` and `scale` are in units of 1/63 copy.
     """
 
-    calls: Packed | Callable[[], np.ndarray]
+    calls: Array | Callable[[], np.ndarray]
     n_samples: int
     group: int
     fill: np.ndarray
@@ -49,13 +48,12 @@ class Chunk:
         """Return the chunk with its calls at hand, so that several products read them once."""
         return Chunk(self.packed(), self.n_samples, self.group, self.fill, self.mean, self.scale)
 
-    def packed(self) -> Packed:
+    def packed(self) -> Array:
         return self.calls() if callable(self.calls) else self.calls
 
     def packed_rows(self, rows: np.ndarray) -> np.ndarray:
         """Return some of the variants, packed, in this process's memory."""
-        block = self.packed()[rows]
-        return block.cpu().numpy() if isinstance(block, torch.Tensor) else block
+        return in_memory(self.packed()[rows])
 
     def times(self, operand: Digits) -> np.ndarray:
         """Return X @ operand, (variants, columns)."""
@@ -76,7 +74,7 @@ class Chunk:
     def dense(self, samples: slice = slice(None)) -> np.ndarray:
         """Return X, or a run of its columns, as float32."""
         start, stop, _ = samples.indices(self.n_samples)
-        tile = decode(self.packed(), slice(None), slice(start // 4, (stop + 3) // 4), **self._coding()).cpu().numpy()
+        tile = in_memory(decode(self.packed(), slice(None), slice(start // 4, (stop + 3) // 4), **self._coding()))
         values = np.subtract(tile[:, start % 4 :][:, : stop - start], self.mean[:, None].astype(np.float32))
         values *= self.scale[:, None].astype(np.float32)
         return values

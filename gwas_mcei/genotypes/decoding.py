@@ -1,28 +1,47 @@
 """Packed calls to int8 tiles: numba for arrays in memory, torch for tensors on any device."""
 
+from typing import Any, TypeAlias
+
 import numba
 import numpy as np
-import torch
 
-Packed = np.ndarray | torch.Tensor
+# A numpy array, or a torch tensor on a GPU. Small cohorts never need torch, whose import takes a second.
+Array: TypeAlias = Any
 
 
-def decode(packed: Packed, rows: slice, columns: slice, *, two: int, one: int, missing: np.ndarray) -> torch.Tensor:
+def on_device(array: np.ndarray, device: Any) -> Array:
+    """Return the array as it is for "cpu", and otherwise as a tensor on the device."""
+    if device == "cpu":
+        return array
+    import torch
+
+    return torch.tensor(array, device=device)
+
+
+def beside(array: np.ndarray, other: Array) -> Array:
+    """Return the array on the other's device."""
+    return array if isinstance(other, np.ndarray) else on_device(array, other.device)
+
+
+def in_memory(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
+
+
+def decode(packed: Array, rows: slice, columns: slice, *, two: int, one: int, missing: np.ndarray) -> Array:
     """Return a (variants, 4 * bytes) int8 tile of the given rows and byte columns.
 
     Calls of two copies, one and none become `two`, `one` and 0; a missing call becomes its variant's `missing`.
     All values lie between 0 and 127.
     """
-    if isinstance(packed, torch.Tensor):
-        shifts = torch.arange(0, 8, 2, dtype=torch.uint8, device=packed.device)
-        codes = (packed[rows, columns, None] >> shifts & 3).flatten(1)
-        fill = torch.tensor(missing[rows, None], dtype=torch.int8, device=packed.device)
-        return (codes == 0).to(torch.int8) * two + (codes == 2).to(torch.int8) * one + (codes == 1) * fill
+    if not isinstance(packed, np.ndarray):
+        codes = (packed[rows, columns, None] >> beside(np.arange(0, 8, 2, dtype=np.uint8), packed) & 3).flatten(1)
+        fill = beside(missing[rows, None].astype(np.int8), packed)
+        return (codes == 0).char() * two + (codes == 2).char() * one + (codes == 1) * fill
     block = packed[rows]
     start, stop, _ = columns.indices(block.shape[1])
     words = np.empty((len(block), stop - start), np.uint32)
     _decode_words(block, start, two, one, missing[rows], words)
-    return torch.from_numpy(words.view(np.int8))
+    return words.view(np.int8)
 
 
 @numba.njit(nogil=True, cache=True)

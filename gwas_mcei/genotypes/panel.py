@@ -10,12 +10,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.bed import BedReader
 from gwas_mcei.genotypes.chunk import Chunk
-from gwas_mcei.genotypes.decoding import count_calls
+from gwas_mcei.genotypes.decoding import count_calls, on_device
 from gwas_mcei.genotypes.groups import Groups, choose_groups
 from gwas_mcei.genotypes.packing import packed_width, to_packed
 from gwas_mcei.genotypes.products import Digits, spans
@@ -219,7 +218,7 @@ def _load(item: tuple[int, np.ndarray], loader: _Loader) -> tuple[Chunk, tuple[A
     block = parts[0] if len(parts) == 1 else np.concatenate(parts)
     chunk = Chunk.of(block, loader.n_samples, group, counts[kept])
     if loader.device != "cpu":
-        chunk = replace(chunk, calls=torch.from_numpy(block).to(loader.device))
+        chunk = replace(chunk, calls=on_device(block, loader.device))
     elif not loader.resident and len(kept):
         chunk = replace(
             chunk, calls=loader.scratch.keep(block) if loader.scratch else partial(loader.reader.read, rows[kept])

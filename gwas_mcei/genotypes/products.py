@@ -4,61 +4,82 @@ The real operand is split into int8 digits column by column, so a column's resul
 """
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import iadd
 
 import numpy as np
-import torch
 
-from gwas_mcei.genotypes.decoding import Packed, decode
+from gwas_mcei.genotypes.decoding import Array, beside, decode, in_memory
 
 DIGIT_BASE = 254
-# 127 * 127 * terms stays within int32, and within the integers that float32 holds exactly.
-INT32_TERMS, FLOAT32_TERMS = 1 << 17, 1 << 10
-SAMPLE_TILE = 16384
+# 127 * 127 * terms stays among the integers that float32 holds exactly. int32 holds 133,000 terms.
+FLOAT32_TERMS = 1024
+SAMPLE_TILE, TRANSPOSED_SAMPLE_TILE = 16384, 2048
 CPU_TILE_BYTES, GPU_TILE_BYTES = 1 << 21, 1 << 27
+# The int8 routine is half as fast again when its thin side fills whole vector registers.
+LANES = 16
+# Below this, importing torch costs more than int8 saves.
+INT8_SAMPLES = 3000
 FORCE_FLOAT = "GWAS_MCEI_FLOAT"
 
 
 @cache
 def int8_is_exact() -> bool:
-    """Return whether torch's private int8 product exists here and is right on extreme values."""
-    generator = torch.Generator().manual_seed(0)
-    left = (torch.randint(2, (64, 512), generator=generator) * 254 - 127).to(torch.int8)
-    left[:8] = 127  # Processors without VNNI can saturate on pairs of large products.
-    right = left[:40].T.contiguous()
+    """Return whether torch's private int8 product exists here, and is right on extreme values."""
+    extreme = np.random.default_rng(0).choice(np.int8([-127, 127]), (64, 512))
+    extreme[:8] = 127  # Processors without VNNI can saturate on pairs of large products.
+    pairs = (extreme, extreme[:48].T.copy()), (extreme[:16, :64].copy(), extreme)
     try:
-        layouts = (left, left.T.contiguous().T)
-        return all(torch.equal(torch._int_mm(each, right), _float_product(left, right)) for each in layouts)
+        return all(np.array_equal(_int8_product(*pair), _float_product(*pair)) for pair in pairs)
     except (AttributeError, RuntimeError):
         return False
 
 
-def uses_int8() -> bool:
+@cache
+def _has_vnni() -> bool:
+    import torch
+
+    return getattr(torch.cpu, "_is_vnni_supported", lambda: False)()
+
+
+def uses_int8(n_samples: int) -> bool:
     """Return whether CPU products run in int8. Without VNNI, torch's int8 product is a slow scalar loop."""
-    has_vnni = getattr(torch.cpu, "_is_vnni_supported", lambda: False)()
-    return not os.environ.get(FORCE_FLOAT) and has_vnni and int8_is_exact()
+    worthwhile = n_samples > INT8_SAMPLES or "torch" in sys.modules
+    return worthwhile and not os.environ.get(FORCE_FLOAT) and _has_vnni() and int8_is_exact()
 
 
-def integer_product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """Return the exact int32 product of two int8 matrices with at most INT32_TERMS terms in a sum."""
+def integer_product(left: Array, right: Array, *, int8: bool) -> np.ndarray:
+    """Return the int32 product of two int8 matrices. It is exact, and so the same by either route."""
     # With a side of length one, strides are ambiguous and the int8 routine can misread them.
-    if left.is_cpu and min(*left.shape, right.shape[1]) > 1 and uses_int8():
-        return torch._int_mm(left, right)
+    if int8 and isinstance(left, np.ndarray) and min(*left.shape, right.shape[1]) > 1:
+        return _int8_product(left, right)
     return _float_product(left, right)
 
 
-def _float_product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    total = torch.zeros((len(left), right.shape[1]), dtype=torch.int32, device=left.device)
-    for terms in spans(len(right), FLOAT32_TERMS):
-        total += (left[:, terms].float() @ right[terms].float()).int()
-    return total
+def _int8_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    import torch
+
+    if torch.get_num_threads() > 1:  # Each task has one thread. The runtime puts the setting back.
+        torch.set_num_threads(1)
+    return torch._int_mm(torch.from_numpy(left), torch.from_numpy(right)).numpy()
 
 
-def spans(length: int, step: int) -> list[slice]:
-    """Return slices of near-equal size, at most `step`, that cover `length`."""
+def _float_product(left: Array, right: Array) -> np.ndarray:
+    parts = [(left[:, terms], right[terms]) for terms in spans(len(right), FLOAT32_TERMS)]
+    if isinstance(left, np.ndarray):
+        return in_memory(
+            sum((one.astype(np.float32) @ other.astype(np.float32)).astype(np.int32) for one, other in parts)
+        )
+    return in_memory(sum((one.float() @ other.float()).int() for one, other in parts))
+
+
+def spans(length: int, step: int, *, multiple: int = 1) -> list[slice]:
+    """Return slices of near-equal size, at most `step` and all but the last a `multiple`, that cover `length`."""
     step = -(-length // max(1, -(-length // step))) or 1
+    step += -step % multiple
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
@@ -103,42 +124,50 @@ class Digits:
 
 
 def _join(product: np.ndarray, unit: np.ndarray, dtype: type) -> np.ndarray:
-    places = product.reshape(len(product), -1, len(unit))
-    total: np.ndarray = places[:, -1].astype(dtype)
-    for place in range(places.shape[1] - 2, -1, -1):
+    *higher, lowest = np.split(product, product.shape[1] // len(unit), axis=1)
+    total: np.ndarray = lowest.astype(dtype)
+    for digit in reversed(higher):
         total *= 1 / DIGIT_BASE
-        np.add(total, places[:, place], out=total, dtype=dtype, casting="unsafe")
+        np.add(total, digit, out=total, dtype=dtype, casting="unsafe")
     total *= unit.astype(dtype)
     return total
 
 
-def _beside(packed: Packed, digits: np.ndarray) -> tuple[torch.Tensor, int]:
-    """Return the digits on the block's device, and the tile size that suits it."""
-    # An array that came over the network is read-only, which torch warns of.
-    tensor = torch.from_numpy(np.require(digits, requirements="W"))
-    if isinstance(packed, torch.Tensor) and not packed.is_cpu:
-        return tensor.to(packed.device), GPU_TILE_BYTES
-    return tensor, CPU_TILE_BYTES
+def _widened(digits: np.ndarray, *, int8: bool) -> np.ndarray:
+    """Return a copy, with zero columns up to a multiple of LANES if the int8 routine is to use it."""
+    return np.pad(digits, ((0, 0), (0, -digits.shape[1] % LANES * int8)))
 
 
-def times(packed: Packed, operand: Digits, *, two: int, one: int, missing: np.ndarray) -> np.ndarray:
+def _route(packed: Array) -> tuple[bool, int]:
+    """Return whether to multiply a block in int8, and the size of its tiles."""
+    if isinstance(packed, np.ndarray):
+        return uses_int8(4 * packed.shape[1]), CPU_TILE_BYTES
+    return False, GPU_TILE_BYTES
+
+
+def times(packed: Array, operand: Digits, *, two: int, one: int, missing: np.ndarray) -> np.ndarray:
     """Return G @ operand, (variants, columns) float64, with G coded as in `decode`."""
-    digits, tile_bytes = _beside(packed, operand.digits)
-    total = np.zeros((len(packed), digits.shape[1]))
+    (int8, tile_bytes), width = _route(packed), operand.digits.shape[1]
+    total = np.zeros((len(packed), width))
     for columns in spans(packed.shape[1], SAMPLE_TILE // 4):
-        part = digits[4 * columns.start : 4 * columns.stop]
-        for rows in spans(len(packed), max(tile_bytes // len(part), min(digits.shape[1], 1024))):
+        part = beside(_widened(operand.digits[4 * columns.start : 4 * columns.stop], int8=int8), packed)
+        for rows in spans(len(packed), max(tile_bytes // len(part), min(2 * width, 1024))):
             tile = decode(packed, rows, columns, two=two, one=one, missing=missing)
-            total[rows] += integer_product(tile, part).cpu().numpy()
+            total[rows] += integer_product(tile, part, int8=int8)[:, :width]
     return operand.join(total)
 
 
-def transposed_times(packed: Packed, operand: Digits, *, two: int, one: int, missing: np.ndarray) -> np.ndarray:
-    """Return G' @ operand, (samples padded to four, columns) float32, for at most INT32_TERMS variants."""
-    digits, tile_bytes = _beside(packed, operand.digits[: len(packed)])
-    total = np.empty((4 * packed.shape[1], len(operand.unit)), np.float32)
-    for columns in spans(packed.shape[1], max(tile_bytes // (4 * len(packed)), 128)):
-        tile = decode(packed, slice(None), columns, two=two, one=one, missing=missing)
-        product = integer_product(tile.T, digits).cpu().numpy()
-        total[4 * columns.start : 4 * columns.stop] = operand.join(product, np.float32)
+def transposed_times(packed: Array, operand: Digits, *, two: int, one: int, missing: np.ndarray) -> np.ndarray:
+    """Return G' @ operand, (samples padded to four, columns) float32, for at most 133,000 variants."""
+    (int8, tile_bytes), width = _route(packed), operand.digits.shape[1]
+    growth = 1 + width // 256  # Larger tiles repay the sums of a wide product.
+    bands = spans(len(packed), growth * tile_bytes // TRANSPOSED_SAMPLE_TILE)
+    parts = [beside(operand.digits[rows].T.copy(), packed) for rows in bands]
+    total = np.empty((len(operand.unit), 4 * packed.shape[1]), np.float32).T
+    for columns in spans(packed.shape[1], TRANSPOSED_SAMPLE_TILE // 4, multiple=LANES):
+        tiles = (decode(packed, rows, columns, two=two, one=one, missing=missing) for rows in bands)
+        product = reduce(
+            iadd, (integer_product(part, tile, int8=int8) for part, tile in zip(parts, tiles, strict=True))
+        )
+        total[4 * columns.start : 4 * columns.stop] = operand.join(product.T, np.float32)
     return total

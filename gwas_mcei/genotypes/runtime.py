@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +15,6 @@ from uuid import uuid4
 
 import dask
 import psutil
-import torch
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.system import cpu_count
@@ -26,6 +26,7 @@ from gwas_mcei.progress import progress_bar
 
 DEFAULT_MEMORY, LEAST_MEMORY = 8 << 30, 512 << 20
 CONNECT_SECONDS = 15
+LARGE_MATRIX = 3000
 
 
 @dataclass
@@ -79,11 +80,15 @@ class Runtime:
         """Return `task(item)` for each item, on this process's threads."""
         return list(self.pool.map(task, items))
 
-    @contextmanager
-    def dense_algebra(self) -> Iterator[None]:
-        """Lend every thread to BLAS, which otherwise has one so that it does not fight the passes."""
+    def dense_map(self, task: Callable[[Any], Any], items: Sequence[Any], *, size: int) -> list[Any]:
+        """As `local_map`, for tasks on square matrices. Large ones take turns, and BLAS gets every thread.
+
+        Otherwise BLAS has one thread, since its idle threads spin and starve the passes.
+        """
+        if size <= LARGE_MATRIX:
+            return self.local_map(task, items)
         with threadpool_limits(self.threads, user_api="blas"):
-            yield
+            return [task(item) for item in items]
 
     def _compute(self, tasks: list[Any], stage: str, n_steps: int) -> list[Any]:
         if self.client is not None:
@@ -117,8 +122,8 @@ def open_runtime(
     budget = min(DEFAULT_MEMORY, granted_memory() * 3 // 4) if memory is None else parse_memory(memory)
     _check_device(device, on_cluster=scheduler is not None)
     with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)
+        earlier = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else threads
+        stack.callback(lambda: "torch" in sys.modules and sys.modules["torch"].set_num_threads(earlier))
         stack.enter_context(threadpool_limits(1, user_api="blas"))
         pool = ThreadPoolExecutor(threads)
         stack.callback(pool.shutdown, cancel_futures=True)
@@ -160,7 +165,11 @@ def _check_device(device: str, *, on_cluster: bool) -> None:
     match = re.fullmatch(r"cpu|cuda(?::(\d+))?", device)
     if match is None:
         raise InputError(f"--device {device} is not cpu, cuda or cuda:N")
-    if device != "cpu" and not on_cluster and int(match[1] or 0) >= torch.cuda.device_count():
+    if device == "cpu" or on_cluster:
+        return
+    import torch
+
+    if int(match[1] or 0) >= torch.cuda.device_count():
         raise InputError(f"--device {device}: torch {torch.__version__} finds no such GPU here; use --device cpu")
 
 

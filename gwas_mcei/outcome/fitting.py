@@ -53,15 +53,18 @@ def fit_exact(
     model: MixedModel, designs: list[Design], source: KinshipSource, runtime: Runtime
 ) -> list[NullModel | Exception]:
     """Fit traits from a dense kinship. A trait that cannot be fitted gives its fault."""
-    kinship = DenseKinship(source, np.any([design.used for design in designs], axis=0))
-    nulls: list[NullModel | Exception] = []
-    for design, sparse in zip(designs, _sparse_fits(model, designs), strict=True):
+    kinship = DenseKinship.of(source, np.any([design.used for design in designs], axis=0), runtime)
+
+    def solve(turn: tuple[Design, SparseFit | None]) -> NullModel | Exception:
+        design, sparse = turn
         try:
-            with runtime.dense_algebra():
-                nulls.append(replace(_solve(model, design, sparse, kinship.matrix(design.used)), kinship=source))
+            return replace(_solve(model, design, sparse, kinship.matrix(design.used)), kinship=source)
         except TRAIT_FAULTS as fault:
-            nulls.append(fault)
-    return nulls
+            return fault
+
+    return runtime.dense_map(
+        solve, list(zip(designs, _sparse_fits(model, designs), strict=True)), size=len(kinship.gram)
+    )
 
 
 def _solve(model: MixedModel, design: Design, sparse: SparseFit | None, kinship: np.ndarray) -> NullModel:

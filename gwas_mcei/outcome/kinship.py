@@ -1,7 +1,6 @@
 """The kinship as a dense matrix, for traits with few enough samples to be solved exactly."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -9,8 +8,7 @@ from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.genotypes.packing import take_samples
 from gwas_mcei.genotypes.panel import Panel
 from gwas_mcei.genotypes.products import spans
-
-DENSE_BYTES = 64 << 20
+from gwas_mcei.genotypes.runtime import Runtime
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,35 +31,43 @@ def _of_samples(chunk: Chunk, samples: np.ndarray) -> Chunk:
     return replace(chunk, calls=calls, n_samples=len(samples))
 
 
+@dataclass(frozen=True, eq=False)
 class DenseKinship:
-    """K, or K without a group, for any subset of the `wanted` samples. One group's matrix is kept at a time."""
+    """The Gram matrix of `n_variants` variants among the `wanted` samples, and the chunks that went into it."""
 
-    def __init__(self, source: KinshipSource, wanted: np.ndarray) -> None:
-        self._source, self._wanted = source, wanted
-        self._places = np.flatnonzero(wanted[source.covered])
-        self._latest: tuple[int, np.ndarray] | None = None
+    wanted: np.ndarray
+    chunks: list[Chunk]
+    gram: np.ndarray
+    n_variants: int
 
-    def matrix(self, used: np.ndarray, *, without: int = -1) -> np.ndarray:
-        """Return a new float32 matrix for a mask of the cohort's samples."""
-        left_out = [chunk for chunk in self._source.chunks if chunk.group == without]
-        others = sum(map(len, self._source.chunks)) - sum(map(len, left_out))
-        if self._latest is None or self._latest[0] != without:
-            self._latest = without, self._whole - self._gram(left_out) if left_out else self._whole
-        places = np.flatnonzero(used[self._wanted])
-        matrix = self._latest[1] if len(places) == len(self._places) else self._latest[1][places][:, places]
-        return matrix * np.float32(1 / max(others, 1))
+    @classmethod
+    def of(cls, source: KinshipSource, wanted: np.ndarray, runtime: Runtime) -> "DenseKinship":
+        places = np.flatnonzero(wanted[source.covered])
+        if source.given is not None:
+            return cls(wanted, [], source.given[places][:, places], 1)
+        chunks = [_of_samples(chunk, places) for chunk in source.chunks]
+        gram = np.zeros((len(places), len(places)), np.float32)
+        for turn in spans(len(chunks), runtime.threads):
+            for part in runtime.local_map(_gram, chunks[turn]):
+                gram += part
+        return cls(wanted, chunks, gram, sum(map(len, chunks)))
 
-    @cached_property
-    def _whole(self) -> np.ndarray:
-        if self._source.given is not None:
-            return self._source.given[self._places][:, self._places]
-        return self._gram(self._source.chunks)
+    def without(self, group: int) -> "DenseKinship":
+        """Return the kinship of the other groups."""
+        gram, n_variants = self.gram, self.n_variants
+        for chunk in self.chunks:
+            if chunk.group == group:
+                part = _gram(chunk)
+                gram, n_variants = np.subtract(gram, part, out=part), n_variants - len(chunk)
+        return DenseKinship(self.wanted, [], gram, n_variants)
 
-    def _gram(self, chunks: list[Chunk]) -> np.ndarray:
-        n = len(self._places)
-        gram = np.zeros((n, n), np.float32)
-        step = max(1, DENSE_BYTES // (4 * n * max(map(len, chunks))))
-        for some in spans(len(chunks), step):
-            values = np.concatenate([_of_samples(chunk, self._places).dense() for chunk in chunks[some]])
-            gram += values.T @ values
-        return gram
+    def matrix(self, used: np.ndarray) -> np.ndarray:
+        """Return K as a new float32 matrix, for a mask of the cohort's samples."""
+        places = np.flatnonzero(used[self.wanted])
+        gram = self.gram if len(places) == len(self.gram) else self.gram[places].take(places, axis=1)
+        return gram * np.float32(1 / max(self.n_variants, 1))
+
+
+def _gram(chunk: Chunk) -> np.ndarray:
+    values = chunk.dense()
+    return values.T @ values

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import expit
 
 from gwas_mcei.confounder.relatives import Relatives
@@ -13,7 +12,7 @@ from gwas_mcei.outcome.design import Design, UnfitTraitError
 from gwas_mcei.outcome.kinship import KinshipSource
 from gwas_mcei.outcome.projection import Projection, projection_factor
 
-BAND = 256
+BAND, SMALL_BLOCK = 256, 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +62,10 @@ class ExactProjection:
         """Factorise V. The kinship is overwritten."""
         kinship *= np.float32(share)
         kinship.flat[:: design.n + 1] += (1 - share) / design.weights
-        lower, failed = lapack.spotrf(kinship.T, lower=True, overwrite_a=True)
-        if failed:
-            raise UnfitTraitError("the kinship is not positive semi-definite on its samples")
-        whitener = lapack.strtri(lower, lower=True, overwrite_c=True)[0]
+        try:
+            whitener = invert_cholesky(kinship)
+        except np.linalg.LinAlgError as error:
+            raise UnfitTraitError("the kinship is not positive semi-definite on its samples") from error
         whitened = (whitener @ basis.astype(np.float32)).astype(np.float64)
         return cls(whitener, whitened @ projection_factor(whitened.T @ whitened, prior_variances))
 
@@ -105,6 +104,23 @@ class GroupNull:
     basis: np.ndarray
     approximate: Projection
     exact: ExactProjection | None
+
+
+def invert_cholesky(matrix: np.ndarray) -> np.ndarray:
+    """Overwrite a positive definite V with the lower triangular T for which T V T' = I, and return it.
+
+    Recursion leaves nearly all the work to matrix products, which unlike scipy's LAPACK calls run in parallel threads.
+    """
+    if len(matrix) <= SMALL_BLOCK:
+        matrix[:] = np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))
+        return matrix
+    half = len(matrix) // 2
+    first = invert_cholesky(matrix[:half, :half])
+    coupling = matrix[half:, :half] @ first.T
+    matrix[half:, half:] -= coupling @ coupling.T
+    second = invert_cholesky(matrix[half:, half:])
+    matrix[half:, :half], matrix[:half, half:] = -(second @ (coupling @ first)), 0
+    return matrix
 
 
 def approximate_projection(null: NullModel, basis: np.ndarray | None = None) -> Projection:

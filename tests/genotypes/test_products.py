@@ -34,14 +34,19 @@ def test_packed_routines_match_dense_ones_at_any_shape(seed):
     np.testing.assert_allclose(chunk.transposed_times(left, 2), x.T @ left, atol=5e-3)
 
 
-def test_the_tensor_decoder_used_on_gpus_equals_numba():
+def test_the_tensor_route_used_on_gpus_equals_the_cpus():
     rng = np.random.default_rng(0)
     packed, fill = rng.integers(0, 256, (9, 33), np.uint8), rng.integers(0, 127, 9, np.uint8)
     tiles = [
         decode(each, slice(2, 8), slice(3, 30), two=126, one=63, missing=fill)
         for each in (packed, torch.tensor(packed))
     ]
-    assert torch.equal(*tiles)
+    np.testing.assert_array_equal(*tiles)
+    for product, rows in (products.times, 132), (products.transposed_times, 9):
+        operand = Digits.of(rng.normal(size=(rows, 5)), 2)
+        np.testing.assert_array_equal(
+            *(product(each, operand, two=126, one=63, missing=fill) for each in (packed, torch.tensor(packed)))
+        )
 
 
 @pytest.mark.parametrize("force_float", ["", "1"])
