@@ -10,7 +10,7 @@ import pandas as pd
 
 from gwas_mcei.association.model import MODEL_RECORD, Model, digest, load_model, model_files
 from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TESTS, TRAITS, Options, PathLike, flag, names_in
-from gwas_mcei.association.scan_folder import ResultFiles, earlier_files, publish_scan, summarise
+from gwas_mcei.association.scan_folder import ResultFiles, publish_scan, summarise
 from gwas_mcei.association.score import Thresholds
 from gwas_mcei.association.steps import Study, fit_model, open_study, place_samples, refuse_settled
 from gwas_mcei.association.study import as_source, read_tables
@@ -19,7 +19,7 @@ from gwas_mcei.association.workspace import Workspace, open_workspace, recall, r
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.formats import GenotypeSource
 from gwas_mcei.results.files import SUFFIXES, ResultWriter, file_stems
-from gwas_mcei.results.folder import CONFOUNDERS, REPORT, Record, load_record, save_record
+from gwas_mcei.results.folder import CONFOUNDERS, REPORT, Record, load_record, save_record, scan_files
 from gwas_mcei.tables.labels import load_labels
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,8 @@ def scan(
         files = {name: stem + SUFFIXES[settings.out_format] for name, stem in file_stems(names).items()}
         with open_workspace(out) as workspace:
             workspace.check_room(
-                [*files.values(), CONFOUNDERS, *[REPORT][: settings.report]], earlier_files(workspace.out)
+                [*files.values(), CONFOUNDERS, *[REPORT][: settings.report]],
+                scan_files(workspace.out) if workspace.out else [],
             )
             if saved:
                 fitted, places = saved, place_samples(saved, study.genotypes)
@@ -197,6 +198,7 @@ def _run_record(study: Study, model: Model, results: dict[str, Record], skipped:
     record["options"] |= {
         name: model.record["options"][name] for name in study.options.record(SAMPLES, CONFOUNDER, TRAITS)
     }
+    record["inputs"] |= {name: model.record["inputs"][name] for name in ("pheno", "covar", "kinship", "keep", "remove")}
     panel_counts = {name: number for name, number in model.record["variants"].items() if name.startswith("model")}
     return (
         record

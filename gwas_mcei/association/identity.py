@@ -54,7 +54,7 @@ def check_belonging(
         expected = confounder.kinship_weights[0] * confounder.shares[0]
         counts = _dense(view, evenly(genotypes.n_variants, N_STRUCTURE_VARIANTS))
         standard = _standardised(counts[np.nansum(np.abs(counts - 1) < 0.5, axis=1) > 0.1 * len(present)])
-        if expected > 20 / len(present) and len(standard) >= N_STRUCTURE_VARIANTS / 4:
+        if expected > 8 / len(present) and len(standard) >= N_STRUCTURE_VARIANTS / 4:
             observed = np.mean((standard @ _standardised(confounder.z[present, :1].T)[0] / len(present)) ** 2)
             if observed - 1 / len(present) < LEAST_STRUCTURE * expected:
                 raise InputError(

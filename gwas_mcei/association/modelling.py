@@ -139,7 +139,8 @@ class Modelling:
             used = samples_used(trait, tables.covariates)
             if tables.kinship is not None and used.sum() > most_exact:
                 raise InputError(f"--kinship with {used.sum():,} samples needs more --memory; or leave the option out")
-            covered = tables.kinship_rows >= 0 if n_samples <= most_exact else used
+            # In a small cohort MCEI's traits share one kinship. The LMM's is the trait's own, as in GEMMA.
+            covered = np.ones_like(used) if self.method == "mcei" and n_samples <= most_exact else used
             exact = self.method in ("mcei", "lmm") and used.sum() <= most_exact
             batches.setdefault(covered.tobytes() if exact else None, []).append(trait)
         for key, members in batches.items():

@@ -1,12 +1,7 @@
 """The files of a scan: each trait's results as it finishes, then all of them into the output folder."""
 
-import logging
-import os
-import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +9,8 @@ import pandas as pd
 
 from gwas_mcei.association.workspace import Workspace
 from gwas_mcei.results.files import STATUSES, Statistics, read_results, write_table
-from gwas_mcei.results.folder import CONFOUNDERS, REPORT, RUN_RECORD, Record, load_run
+from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD, Record, scan_files, set_aside
 from gwas_mcei.results.inflation import lambda_gc
-
-log = logging.getLogger(__name__)
-
-_DRAWN = ("figures", "leads")
 
 
 @dataclass(frozen=True)
@@ -47,26 +38,9 @@ def summarise(statistics: Statistics) -> Record:
     }
 
 
-def earlier_files(out: Path | None) -> list[str]:
-    """Return the names of the files that a finished scan has already put in the folder."""
-    if out is None or not (out / RUN_RECORD).exists():
-        return []
-    return [*(trait["file"] for trait in load_run(out)["traits"].values()), CONFOUNDERS, REPORT]
-
-
 def publish_scan(workspace: Workspace, out: Path, folder: Path, record: Record, confounders: pd.DataFrame) -> None:
     """Replace any earlier scan in `out`. One with results that this scan does not replace is moved, not lost."""
     write_table(confounders, folder / CONFOUNDERS)
-    names, earlier = [*(trait["file"] for trait in record["traits"].values()), CONFOUNDERS], earlier_files(out)
-    if any((out / name).exists() for name in {*earlier} - {*names, REPORT}):
-        archive = next(path for number in count(1) if not (path := out / "earlier" / str(number)).exists())
-        archive.mkdir(parents=True)
-        shutil.copyfile(out / RUN_RECORD, archive / RUN_RECORD)
-        for name in [*earlier, *_DRAWN]:
-            with suppress(FileNotFoundError):
-                os.replace(out / name, archive / name)
-        log.info("Moved the earlier scan of other traits to %s", archive)
-    elif earlier:
-        patterns = ("figures/manhattan-*", "figures/qq-*", "leads/*.tsv", "leads/clumped.json")
-        earlier += [path.relative_to(out).as_posix() for pattern in patterns for path in out.glob(pattern)]
-    workspace.publish(folder, names, earlier, record, RUN_RECORD)
+    names = [*(trait["file"] for trait in record["traits"].values()), CONFOUNDERS]
+    set_aside(out, names)
+    workspace.publish(folder, names, scan_files(out), record, RUN_RECORD)

@@ -17,7 +17,7 @@ from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS, Options, 
 from gwas_mcei.association.study import Selection, Tables, model_rows, select_samples, select_variants
 from gwas_mcei.association.workspace import Workspace
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.chromosomes import chromosome_kinds
+from gwas_mcei.genotypes.chromosomes import autosome_count, chromosome_kinds
 from gwas_mcei.genotypes.formats import GenotypeSource, open_genotypes
 from gwas_mcei.genotypes.runtime import Runtime, open_runtime
 from gwas_mcei.genotypes.source import Genotypes
@@ -51,6 +51,7 @@ class Study:
             "versions": versions(),
             "options": options,
             "inputs": {"genotypes": [str(path) for path in self.genotypes.files], **inputs},
+            "autosomes": autosome_count(self.genotypes.variants, self.kinds),
             "warnings": self.journal.warnings,
             "threads": self.runtime.threads,
             "passes": round(self.runtime.genotypes_read / size, 2),

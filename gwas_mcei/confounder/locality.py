@@ -7,8 +7,8 @@ LOCAL_EXCESS = 0.5
 
 
 def group_grams(loadings: np.ndarray, variant_group: np.ndarray, n_groups: int) -> np.ndarray:
-    """Return each group's part of the Gram matrix of (variants, directions) loadings."""
-    parts = (loadings[variant_group == group] for group in range(n_groups))
+    """Return each group's part of the Gram matrix of (variants, directions) loadings. The groups ascend."""
+    parts = np.split(loadings, np.searchsorted(variant_group, np.arange(1, n_groups)))
     return np.array([part.T @ part for part in parts], np.float64)
 
 

@@ -19,7 +19,7 @@ LEAST_TOLERANCE = 1e-5
 # A component that keeps less than this share changes no residual noticeably, yet costs as much as any other.
 LEAST_SHARE = 0.05
 # The fit has settled when an epoch raises no kept eigenvalue by more than this share.
-SETTLED, SETTLED_FOR_PCA = 0.05, 0.002
+SETTLED, SETTLED_FOR_PCA = 0.1, 0.002
 NO_SAMPLES = np.empty(0, int)
 
 
@@ -49,8 +49,8 @@ def fit_confounder(panel: Panel, *, max_dimension: int = 32, seed: int = 0) -> C
         dimension = int(np.sum(kept_shares(shared.eigenvalues, threshold) > LEAST_SHARE))
         history.append(shared.eigenvalues)
         spectra.append(components.eigenvalues)
-        # Passes are cheaper with fewer columns, so only the components near or above the threshold go on.
-        wanted = 1.25 * np.sum(components.eigenvalues > threshold) + 3
+        # Passes are cheaper with fewer columns, so only those well above the threshold, and a few more, go on.
+        wanted = np.sum(components.eigenvalues > 1.15 * threshold) + SPARE_DIRECTIONS
         if _settled(history, max(dimension, 1), SETTLED) or not ascent.advance(LANES * int(np.ceil(wanted / LANES))):
             break
     noise_variance = best_noise_variance(shared.eigenvalues, threshold, panel.n_variants)

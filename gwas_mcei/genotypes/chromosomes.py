@@ -61,6 +61,18 @@ def chromosome_kinds(genotypes: Genotypes, *, autosomes: int | None = None) -> n
     return np.array(kinds, np.int8)[codes]
 
 
+def autosome_count(variants: pd.DataFrame, kinds: np.ndarray) -> int | None:
+    """Return the number of autosomes that these kinds imply, if any chromosome is numbered."""
+    codes, labels = pd.factorize(variants["chromosome"])
+    kind_of = np.empty(len(labels), np.int8)
+    kind_of[codes] = kinds
+    numbered = {int(key): kind for key, kind in zip(map(canonical, labels), kind_of, strict=True) if key.isdecimal()}
+    for number, kind in numbered.items():
+        if kind not in (AUTOSOME, UNPLACED):
+            return number - 1 - [_NAMED[name] for name in _AFTER_AUTOSOMES].index(kind)
+    return max(numbered, default=0) or None
+
+
 @dataclass(frozen=True)
 class _Heterozygosity:
     """Each sample's heterozygous calls among some variants, and the number that random mating would give."""

@@ -208,9 +208,7 @@ def _load(item: tuple[int, np.ndarray], loader: _Loader) -> tuple[Chunk, tuple[A
     group, rows = item
     parts = [to_packed(loader.reader.read(rows[span])) for span in spans(len(rows), loader.dense_rows)]
     counts = np.concatenate([count_calls(part, loader.n_samples) for part in parts])
-    called = loader.n_samples - counts[:, 1]
-    minor = 2 * np.minimum(counts[:, 0], counts[:, 3]) + counts[:, 2]
-    common = (minor >= 2 * loader.least_frequency * called) & (counts[:, [0, 2, 3]].max(axis=1) < called)
+    common, called = is_common(counts, loader.least_frequency), loader.n_samples - counts[:, 1]
     passing = np.flatnonzero(common & (called >= loader.least_call_rate * loader.n_samples))
     kept = passing[evenly(len(passing), int(np.ceil(loader.thinning * len(rows))))]
     chosen = np.split(np.isin(np.arange(len(rows)), kept), np.cumsum([len(part) for part in parts[:-1]], dtype=int))
@@ -224,6 +222,13 @@ def _load(item: tuple[int, np.ndarray], loader: _Loader) -> tuple[Chunk, tuple[A
             chunk, calls=loader.scratch.keep(block) if loader.scratch else partial(loader.reader.read, rows[kept])
         )
     return chunk, (rows[kept], 1 / chunk.scale, (len(rows) - common.sum(), common.sum() - len(passing)))
+
+
+def is_common(counts: np.ndarray, least_frequency: float) -> np.ndarray:
+    """Return which variants vary and have the minor allele frequency, given their `count_calls`."""
+    two, _, one, none = counts.T
+    called = two + one + none
+    return (2 * np.minimum(two, none) + one >= 2 * least_frequency * called) & (one < called) & (called > 0)
 
 
 def evenly(length: int, most: int) -> np.ndarray:

@@ -17,8 +17,8 @@ from gwas_mcei.genotypes.decoding import Array, beside, decode, in_memory
 DIGIT_BASE = 254
 # 127 * 127 * terms stays among the integers that float32 holds exactly. int32 holds 133,000 terms.
 FLOAT32_TERMS = 1024
-SAMPLE_TILE, TRANSPOSED_SAMPLE_TILE = 16384, 2048
-CPU_TILE_BYTES, GPU_TILE_BYTES = 1 << 21, 1 << 27
+SAMPLE_TILE, TRANSPOSED_SAMPLE_TILE = 16384, 4096
+CPU_TILE_BYTES, GPU_TILE_BYTES = 1 << 22, 1 << 27
 # The int8 routine is half as fast again when its thin side fills whole vector registers.
 LANES = 16
 # Below this, importing torch costs more than int8 saves.

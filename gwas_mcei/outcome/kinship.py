@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gwas_mcei.genotypes.chunk import Chunk
+from gwas_mcei.genotypes.decoding import count_calls
 from gwas_mcei.genotypes.packing import take_samples
-from gwas_mcei.genotypes.panel import Panel
+from gwas_mcei.genotypes.panel import LEAST_FREQUENCY, Panel, is_common
 from gwas_mcei.genotypes.products import spans
 from gwas_mcei.genotypes.runtime import Runtime
 
@@ -21,7 +22,17 @@ class KinshipSource:
 
     @classmethod
     def of(cls, panel: Panel, covered: np.ndarray) -> "KinshipSource":
-        return cls(covered, panel.runtime.map(_of_samples, panel.chunks, np.flatnonzero(covered), stage="kinship"))
+        """Take the panel's variants that are common among the covered samples too, as GEMMA does."""
+        chunks = panel.runtime.map(_common_among, panel.chunks, np.flatnonzero(covered), stage="kinship")
+        return cls(covered, [chunk for chunk in chunks if len(chunk)])
+
+
+def _common_among(chunk: Chunk, samples: np.ndarray) -> Chunk:
+    chunk = _of_samples(chunk, samples)
+    kept = is_common(count_calls(chunk.packed(), chunk.n_samples), LEAST_FREQUENCY)
+    return Chunk(
+        chunk.packed()[kept], chunk.n_samples, chunk.group, chunk.fill[kept], chunk.mean[kept], chunk.scale[kept]
+    )
 
 
 def _of_samples(chunk: Chunk, samples: np.ndarray) -> Chunk:

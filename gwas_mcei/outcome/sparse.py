@@ -14,7 +14,7 @@ MOST_CANDIDATES, CANDIDATE_SHARE = 2000, 0.05
 # The prior is a spike and these slabs, each given as the chi-square that an effect from it adds on average.
 SLABS = np.array([0.0, 6, 24, 96, 384, 1536, 6144, 24576])
 PRIOR_SWEEPS, REFIT_SWEEPS = 25, 6
-GRAM_TILE = 2560
+GRAM_TILE = 1280
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _gram(panel: Panel, design: Design, chunk: Chunk) -> np.ndarray:
         return values @ values.T, values @ basis[samples]
 
     gram, along = np.zeros((len(chunk), len(chunk)), np.float32), np.zeros((len(chunk), basis.shape[1]), np.float32)
-    for turn in spans(len(tiles), 2 * panel.runtime.threads):
+    for turn in spans(len(tiles), panel.runtime.threads):
         for square, product in panel.runtime.local_map(part, tiles[turn]):
             gram += square
             along += product

@@ -14,7 +14,8 @@ from gwas_mcei.outcome.design import Design
 SHARES = np.linspace(0, 0.99, 100)
 MOST_BINARY_SHARE = 0.8
 MOST_LANCZOS_STEPS = 60
-SETTLED_SHARE = 0.004
+# The quadrature's error falls many times over at each step, so it is well below the last change.
+SETTLED = 0.015
 
 # What a fit asks of the next pass over the genotypes: columns to multiply by K, and the group that each leaves out.
 Request = tuple[np.ndarray, np.ndarray]
@@ -42,6 +43,10 @@ class VarianceFit:
     share: float
     scale: float
     prediction_error: float
+
+    def is_near(self, other: "VarianceFit") -> bool:
+        # A short quadrature can sit still at the highest share, but its scale then keeps moving.
+        return abs(self.share - other.share) < SETTLED and abs(self.scale / other.scale - 1) < SETTLED
 
 
 def fit_variances(trace: Measure, response: Measure) -> VarianceFit:
@@ -119,6 +124,6 @@ def lanczos_fits(
                 fits,
                 _fits(design, responses, trace, [Measure(*each) for each in measures[: responses.shape[1]]]),
             )
-            if earlier and all(abs(a.share - b.share) < SETTLED_SHARE for a, b in zip(fits, earlier, strict=True)):
+            if earlier and all(fit.is_near(other) for fit, other in zip(fits, earlier, strict=True)):
                 break
     return fits

@@ -20,7 +20,7 @@ def test_saddlepoint_tails_match_enumeration(seed):
     chances, sums = np.prod(np.where(outcomes, mean, 1 - mean), axis=1), (outcomes - mean) @ weights
     z = sums / np.sqrt(chances @ sums**2)
     law = np.column_stack([-mean, 1 - mean]), np.column_stack([1 - mean, mean])
-    for score in (2.5, 3.5, 4.5, z.max()):
+    for score in np.array([0.5, 0.65, 0.8, 1]) * z.max():
         exact = chances[np.abs(z) >= score - 1e-9].sum()
         assert two_sided_log_p(score, np.ones(16), weights, *law) == pytest.approx(np.log(exact), abs=0.35)
 
