@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from gwas_mcei.confounder.model import Confounder
 from gwas_mcei.genotypes.chunk import COPY, Chunk
@@ -12,7 +13,7 @@ from gwas_mcei.genotypes.products import Digits, integer_product, spans, uses_in
 SKETCH_VARIANTS, LARGE_COHORT = 2048, 20_000
 LEAST_VARIANTS = 500
 LEAST_DEVIATION = 0.4 * COPY
-LEAST_CORRELATION, NOISE_DEVIATIONS = 0.1, 5.0
+LEAST_CORRELATION = 0.1
 PAIRS_PER_SAMPLE = 100
 TILE = 1024
 TYPICAL_DIGIT = 24
@@ -74,7 +75,9 @@ def find_relatives(panel: Panel, confounder: Confounder) -> Relatives:
     sketches = panel.runtime.local_map(sketch, tiles)
     unit = TYPICAL_DIGIT**2 * len(chunk)
     sample = integer_product(sketches[0].T[:128].copy(), sketches[0], int8=int8)
-    cutoff = int(max(LEAST_CORRELATION * unit, NOISE_DEVIATIONS * 1.4826 * np.median(np.abs(sample))))
+    # About one pair a sample passes by chance. Such pairs bias nothing, since the test's scale allows for them.
+    noise = np.median(np.abs(sample)) * ndtri(1 / max(panel.n_samples, 100)) / ndtri(0.25)
+    cutoff = int(max(LEAST_CORRELATION * unit, noise))
 
     def pairs_from(tile: int) -> np.ndarray:
         left, found = sketches[tile].T.copy(), []

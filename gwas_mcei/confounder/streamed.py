@@ -16,8 +16,8 @@ SPARE_DIRECTIONS = 16
 MOST_HELD_OUT = 1000
 N_ALPHAS = 60
 LEAST_TOLERANCE = 1e-5
-# A component that keeps less than this share changes no residual noticeably, yet costs as much as any other.
-LEAST_SHARE = 0.05
+# A component with less than this share is at the edge of the noise: the kinship covers it at no extra cost.
+LEAST_SHARE = 0.15
 # The fit has settled when an epoch raises no kept eigenvalue by more than this share.
 SETTLED, SETTLED_FOR_PCA = 0.1, 0.002
 NO_SAMPLES = np.empty(0, int)

@@ -54,7 +54,8 @@ def test_a_causal_variant_inside_a_long_inversion_is_found(solver):
 def test_relatives_are_the_siblings(small):
     cohort = gwas_mcei.fit(small.prefix).cohort
     family = small.ancestry["FID"].to_numpy()
-    found = {*zip(cohort.relatives.first, cohort.relatives.second, strict=True)}
+    close = cohort.relatives.correlation > 0.25
+    found = {*zip(cohort.relatives.first[close], cohort.relatives.second[close], strict=True)}
     siblings = {*zip(*np.nonzero(np.triu(family[:, None] == family, 1)), strict=True)}
     assert len(found & siblings) >= 0.9 * len(siblings) > 0
     assert len(found - siblings) <= 0.1 * len(siblings)
