@@ -1,7 +1,26 @@
 """Genome-wide association scans with confounders estimated by MCEI."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gwas_mcei.association.api import fit as fit
+    from gwas_mcei.association.api import scan as scan
+    from gwas_mcei.association.model import Model as Model
+    from gwas_mcei.association.model import load_model as load_model
+    from gwas_mcei.association.options import Options as Options
+    from gwas_mcei.association.scanning import Scan as Scan
+    from gwas_mcei.errors import InputError as InputError
+    from gwas_mcei.genotypes.formats import open_genotypes as open_genotypes
+    from gwas_mcei.genotypes.source import Genotypes as Genotypes
+    from gwas_mcei.genotypes.store import convert as convert
+    from gwas_mcei.outcome.estimator import MCEI as MCEI
+    from gwas_mcei.results.comparison import compare as compare
+    from gwas_mcei.results.files import read_results as read_results
+    from gwas_mcei.results.gather import gather as gather
+    from gwas_mcei.results.page import report as report
+    from gwas_mcei.results.ssf import export as export
+    from gwas_mcei.simulate.cohort import simulate_cohort as simulate_cohort
 
 __version__ = "0.1.0"
 
@@ -11,6 +30,9 @@ _HOMES = {
     "Genotypes": "genotypes.source",
     "open_genotypes": "genotypes.formats",
     "convert": "genotypes.store",
+    "Options": "association.options",
+    "Scan": "association.scanning",
+    "Model": "association.model",
     "fit": "association.api",
     "scan": "association.api",
     "load_model": "association.model",

@@ -2,10 +2,12 @@
 
 import logging
 import platform
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from logging.handlers import BufferingHandler
 
 from gwas_mcei import __version__
 
@@ -34,6 +36,19 @@ class Journal(logging.Handler):
         finally:
             for handler in handlers:
                 log.removeHandler(handler)
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Hold the log back, and drop it if the block fails, so that bad input gets one line and no more."""
+        log, held = logging.getLogger("gwas_mcei"), BufferingHandler(sys.maxsize)
+        handlers, propagates = log.handlers, log.propagate
+        log.handlers, log.propagate = [held], False
+        try:
+            yield
+        finally:
+            log.handlers, log.propagate = handlers, propagates
+        for record in held.buffer:
+            log.handle(record)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

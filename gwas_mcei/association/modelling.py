@@ -184,7 +184,7 @@ class Modelling:
         if self.method in ("pca", "linear"):
             return [fit_fixed(design) for design in designs]
         mcei, panel = self.method == "mcei", None if self.options.kinship is not None else self.panel
-        leave_out = self.options.loco and panel is not None and np.count_nonzero(panel.group_sizes) > 1
+        leave_out = self.options.loco and panel is not None and bool(np.count_nonzero(panel.group_sizes) > 1)
         model = MixedModel(
             panel,
             confounder,

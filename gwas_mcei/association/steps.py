@@ -17,7 +17,7 @@ from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS, Options, 
 from gwas_mcei.association.study import Selection, Tables, model_rows, select_samples, select_variants
 from gwas_mcei.association.workspace import Workspace
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.chromosomes import autosome_count, chromosome_kinds
+from gwas_mcei.genotypes.chromosomes import HUMAN_AUTOSOMES, autosome_count, chromosome_kinds
 from gwas_mcei.genotypes.formats import GenotypeSource, open_genotypes
 from gwas_mcei.genotypes.runtime import Runtime, open_runtime
 from gwas_mcei.genotypes.source import Genotypes
@@ -41,6 +41,12 @@ class Study:
     runtime: Runtime
     journal: Journal
 
+    @contextmanager
+    def reading_tables(self) -> Iterator[None]:
+        with self.journal.stage("opening inputs"), self.journal.holding():
+            log.info("Genotypes: %d samples, %d variants", self.genotypes.n_samples, self.genotypes.n_variants)
+            yield
+
     def record(self, command: str) -> Record:
         """Return what run.json and model.json say about the run itself."""
         options = self.options.record()
@@ -61,7 +67,7 @@ class Study:
 
 
 @contextmanager
-def open_study(source: GenotypeSource, options: Options, *, default_autosomes: int | None) -> Iterator[Study]:
+def open_study(source: GenotypeSource, options: Options, model: Model | None) -> Iterator[Study]:
     """Open the genotypes and a runtime for them."""
     with (
         Journal().listening() as journal,
@@ -71,8 +77,7 @@ def open_study(source: GenotypeSource, options: Options, *, default_autosomes: i
     ):
         with journal.stage("opening inputs"):
             genotypes = open_genotypes(source)
-            log.info("Genotypes: %s samples, %s variants", f"{genotypes.n_samples:,}", f"{genotypes.n_variants:,}")
-            kinds = chromosome_kinds(genotypes, autosomes=options.autosomes or default_autosomes)
+            kinds = chromosome_kinds(genotypes, autosomes=options.autosomes or _known_autosomes(model))
             selection = select_variants(genotypes, options)
         states = [
             (str(path), (stat := os.stat(path)).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in genotypes.files
@@ -81,6 +86,14 @@ def open_study(source: GenotypeSource, options: Options, *, default_autosomes: i
         reading = "\t".join(genotypes.samples["iid"]), genotypes.variants.head(1).to_numpy().tolist()
         fingerprint = digest(states or uuid4(), versions(), reading, genotypes.samples["sex"].to_numpy())
         yield Study(genotypes, kinds, selection, fingerprint, options, runtime, journal)
+
+
+def _known_autosomes(model: Model | None) -> int | None:
+    """A file of one chromosome says little about the species, so what the model knows comes first."""
+    if model is None:
+        return None
+    seen = model.record["autosomes"] or 0
+    return model.record["options"]["autosomes"] or (seen if seen > HUMAN_AUTOSOMES else None)
 
 
 def place_samples(model: Model, genotypes: Genotypes) -> np.ndarray:
@@ -144,7 +157,7 @@ def fit_model(
     confounder_method = given.record["confounder_method"] if given else method
     entries, faults = ({}, {}) if tables is None else modelling.nulls(cohort, tables)
     panel = modelling.panel_record()
-    record = study.record("fit") | {
+    record: Record = study.record("fit") | {
         "model_id": digest(method, cohort.confounder.z, [(name, entry["digest"]) for name, entry in entries.items()]),
         "samples": sample_counts | {"analysed": int(kept[samples].sum()), "related_pairs": len(cohort.relatives.first)},
         "variants": study.selection.counts | panel["variants"],

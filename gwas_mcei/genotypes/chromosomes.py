@@ -66,7 +66,9 @@ def autosome_count(variants: pd.DataFrame, kinds: np.ndarray) -> int | None:
     codes, labels = pd.factorize(variants["chromosome"])
     kind_of = np.empty(len(labels), np.int8)
     kind_of[codes] = kinds
-    numbered = {int(key): kind for key, kind in zip(map(canonical, labels), kind_of, strict=True) if key.isdecimal()}
+    numbered = {
+        int(key): int(kind) for key, kind in zip(map(canonical, labels), kind_of, strict=True) if key.isdecimal()
+    }
     for number, kind in numbered.items():
         if kind not in (AUTOSOME, UNPLACED):
             return number - 1 - [_NAMED[name] for name in _AFTER_AUTOSOMES].index(kind)

@@ -29,7 +29,7 @@ FORCE_FLOAT = "GWAS_MCEI_FLOAT"
 @cache
 def int8_is_exact() -> bool:
     """Return whether torch's private int8 product exists here, and is right on extreme values."""
-    extreme = np.random.default_rng(0).choice(np.int8([-127, 127]), (64, 512))
+    extreme = np.random.default_rng(0).choice(np.array([-127, 127], np.int8), (64, 512))
     extreme[:8] = 127  # Processors without VNNI can saturate on pairs of large products.
     pairs = (extreme, extreme[:48].T.copy()), (extreme[:16, :64].copy(), extreme)
     try:

@@ -45,7 +45,7 @@ def fit_fixed(design: Design) -> NullModel:
     """Return the model with no polygenic term, in which z is a covariate like any other."""
     null = NullModel(design, 0.0, np.full(design.dimension, np.inf), np.zeros(design.dimension), NONE, NONE, NONE, {})
     residuals = approximate_projection(null).times(design.response[:, None])
-    summary = {"heritability": None, "variance_components": {}, "solver": "least squares"}
+    summary: dict[str, Any] = {"heritability": None, "variance_components": {}, "solver": "least squares"}
     return replace(null, residuals=residuals, totals=design.response @ residuals, summary=summary)
 
 

@@ -140,6 +140,7 @@ def _joined_record(runs: list[Record]) -> Record:
     return first | {
         "command": "gather",
         "options": shared,
+        "autosomes": max(run.get("autosomes") or 0 for run in runs) or None,
         "inputs": first["inputs"] | {"genotypes": list(dict.fromkeys(path for paths in by_input for path in paths))},
         "variants": {
             "in_genotypes": sum(run["variants"]["in_genotypes"] for run in by_input.values()),

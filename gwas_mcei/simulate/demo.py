@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from gwas_mcei.association.api import scan
+from gwas_mcei.association.options import Options
 from gwas_mcei.results.folder import REPORT
 from gwas_mcei.results.inflation import lambda_gc
 from gwas_mcei.results.leads import SIGNIFICANT
@@ -15,9 +16,9 @@ def run_demo(out: str | Path, *, seed: int = 0) -> str:
     """Simulate a confounded cohort in `out`, scan it with MCEI and with plain regression, and say what each found."""
     out = Path(out)
     cohort = simulate_cohort(out / "cohort", seed=seed)
-    tables = {"pheno": cohort.pheno, "covar": cohort.covar}
-    mcei = scan(cohort.prefix, **tables, labels=cohort.ancestry, label_name="population", out=out / "results")
-    scans = {"MCEI": mcei, "plain regression": scan(cohort.prefix, **tables, method="linear")}
+    tables = Options(pheno=cohort.pheno, covar=cohort.covar)
+    mcei = scan(cohort.prefix, tables, labels=cohort.ancestry, label_name="population", out=out / "results")
+    scans = {"MCEI": mcei, "plain regression": scan(cohort.prefix, tables, method="linear")}
     z, shares = mcei.confounders.filter(regex=r"^z\d").to_numpy(), cohort.ancestry.filter(regex=r"^pop\d").to_numpy()
     explained = np.sum((z.T @ (shares - shares.mean(axis=0)) / len(z)) ** 2) / shares.var(axis=0).sum()
     lines = [

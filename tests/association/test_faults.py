@@ -52,14 +52,14 @@ def test_bad_input_gives_one_line_and_leaves_results_alone(small, finished, tmp_
     }
     for cause, words in wrong.items():
         assert main(words) == 2
-        last = capsys.readouterr().err.splitlines()[-1]
-        assert last.startswith("error:") and cause in last
+        (line,) = capsys.readouterr().err.splitlines()
+        assert line.startswith("error:") and cause in line
         assert contents(out) == contents(finished) and (out / "run.json").exists()
 
 
 def test_a_killed_scan_resumes_to_the_same_results(small, finished, tmp_path):
     killer = (
-        "import os, sys; from gwas_mcei.association import api; from gwas_mcei.cli.main import main;"
+        "import os, sys; from gwas_mcei.association import scanning as api; from gwas_mcei.cli.main import main;"
         "note = api.remember; api.remember = lambda *a: (note(*a), os.kill(os.getpid(), 9)); main(sys.argv[1:])"
     )
     assert subprocess.run([sys.executable, "-c", killer, *command(small, tmp_path)]).returncode == -signal.SIGKILL
@@ -75,7 +75,7 @@ def test_changed_options_do_not_reuse_interrupted_work(small, finished, tmp_path
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("gwas_mcei.association.api.publish_scan", interrupt)
+        patch.setattr("gwas_mcei.association.scanning.publish_scan", interrupt)
         assert main(command(small, tmp_path / "a", *change)) == 130
     assert main(command(small, tmp_path / "a")) == 0
     assert contents(tmp_path / "a") == contents(finished)
@@ -85,7 +85,7 @@ def test_a_changed_trait_does_not_reuse_interrupted_work(small, finished, tmp_pa
     pheno = tmp_path / "pheno.tsv"
     pheno.write_text(small.pheno.read_text().replace("\t-0.", "\t0."))
     with monkeypatch.context() as patch:
-        patch.setattr("gwas_mcei.association.api.publish_scan", lambda *_: sys.exit())
+        patch.setattr("gwas_mcei.association.scanning.publish_scan", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             main(command(small, tmp_path / "a", "--pheno", pheno))
     shutil.copy(small.pheno, pheno)
