@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -96,7 +97,7 @@ def main(argv: list[str] | None = None) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         n_samples, n_variants = arguments.cline
-        design = {"n_populations": 1, "cline": 0.05, "siblings": 0}
+        design: dict[str, Any] = {"n_populations": 1, "cline": 0.05, "siblings": 0}
         cline = gwas_mcei.simulate_cohort(Path(folder, "cline"), n_samples=n_samples, n_variants=n_variants, **design)
         cohorts = [
             *((prefix, None) for prefix in arguments.prefixes),

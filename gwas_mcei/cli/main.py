@@ -3,6 +3,7 @@
 import argparse
 import gc
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -52,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     argv = sys.argv[1:] if argv is None else [str(word) for word in argv]
     arguments = build_parser(argv).parse_args(argv)
+    if threads := getattr(arguments, "threads", None):  # Polars sizes its pool once, when it is first used.
+        os.environ.setdefault("POLARS_MAX_THREADS", str(max(threads, 1)))
     log, handler = logging.getLogger("gwas_mcei"), logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)

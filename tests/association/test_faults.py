@@ -6,12 +6,14 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import gwas_mcei
 from gwas_mcei.association.workspace import WORK, open_workspace
 from gwas_mcei.cli.main import main
+from tests.cohorts import assert_same
 
 
 def command(cohort, out, *extra):
@@ -146,3 +148,12 @@ def test_trait_names_stay_text(small, tmp_path):
     assert list(found.results) == ["../x", "<script>"] and len(found.results["../x"]) == 3000
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "pheno.tsv"]
     assert "<script>" not in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_version_1_model_still_gives_its_results(tmp_path):
+    """The archive was written by release 0.1.0 and must never be remade: users hold models like it."""
+    shutil.unpack_archive(Path(__file__).with_name("model_version_1.zip"), tmp_path)
+    found = gwas_mcei.scan(tmp_path / "cohort", model=tmp_path / "model")
+    assert [trait["solver"] for trait in found.run["traits"].values()] == ["iterative", "iterative", "exact"]
+    for trait, results in found.results.items():
+        assert_same(results, gwas_mcei.read_results(tmp_path / f"{trait}.parquet"), 1e-3)

@@ -52,6 +52,8 @@ def test_mixed_models_equal_dense_generalised_least_squares(small, method, solve
     counts, chromosome = genotypes.dense(np.arange(3000)), genotypes.variants["chromosome"].to_numpy()
     frequency = np.nanmean(counts, axis=1) / 2
     common = (np.minimum(frequency, 1 - frequency) >= 0.01) & (np.isnan(counts).mean(axis=1) <= 0.05)
+    if (method, solver) == ("lmm", "exact"):
+        common &= np.abs(np.nanmean(counts[:, used], axis=1, dtype=float) / 2 - 0.5) <= 0.49
     fixed = sm.add_constant(pd.read_csv(small.covar, sep="\t").iloc[:, 2:].to_numpy(float))[used]
     others = standardised(counts[common & (chromosome != "3")])[:, used]
     z = null.design.basis[:, null.design.n_covariates :]

@@ -1,0 +1,103 @@
+"""The tests of a stratum: the variants that share a left-out group and a kind of chromosome."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gwas_mcei.association.decoder_variance import CellDecoder
+from gwas_mcei.association.moments import Moments, block_moments
+from gwas_mcei.association.ploidy import clean_calls, ploidy, sex_covariates
+from gwas_mcei.association.score import Thresholds, TraitTest, prepare_test, score_block
+from gwas_mcei.confounder.relatives import Relatives
+from gwas_mcei.genotypes.products import Digits
+from gwas_mcei.genotypes.source import Reader
+from gwas_mcei.outcome.kinship import DenseKinship
+from gwas_mcei.outcome.null import NullModel, group_null
+from gwas_mcei.results.files import Statistics
+
+N_DIGITS = 3
+
+
+class Stratum(NamedTuple):
+    group: int
+    kind: int
+
+
+class Prepared(NamedTuple):
+    """One trait's test of a stratum, and its operands for the counts and for their squares."""
+
+    test: TraitTest
+    linear: Digits
+    quadratic: Digits
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedTrait:
+    """A null model, its samples' numbers in the genotypes, and the corrections that its method makes."""
+
+    null: NullModel
+    samples: np.ndarray
+    relatives: Relatives | None
+    decoder: CellDecoder | None
+    robust: bool
+
+    def prepare(self, stratum: Stratum, kinship: DenseKinship | None, sex: np.ndarray) -> Prepared:
+        """Solve the model for a stratum, given the kinship without its group if the model is exact."""
+        matrix = None if kinship is None else kinship.matrix(self.null.design.used)
+        extra, copies = sex_covariates(stratum.kind, sex[self.samples]), ploidy(stratum.kind, sex)
+        solved = group_null(self.null, stratum.group, matrix, relatives=self.relatives, extra=extra)
+        test, operand = prepare_test(self.null, solved, self.samples, copies, decoder=self.decoder, robust=self.robust)
+        return Prepared(test, Digits.of(operand, N_DIGITS), Digits.of(operand[:, :2], N_DIGITS))
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSource:
+    """Where a task reads its block, and what it asks of the variants."""
+
+    reader: Reader
+    sex: np.ndarray
+    thresholds: Thresholds
+    with_info: bool
+    device: str
+
+
+@dataclass(frozen=True, eq=False)
+class StratumTests:
+    """Everything that a task needs to test a block against several traits, with one product for all."""
+
+    source: BlockSource
+    kind: int
+    linear: Digits
+    quadratic: Digits
+    tests: list[tuple[TraitTest, slice]]
+
+    @classmethod
+    def of(cls, source: BlockSource, kind: int, traits: list[Prepared]) -> "StratumTests":
+        tests, linear, quadratic = zip(*traits, strict=True)
+        ends = np.cumsum([0] + [len(part.unit) for part in linear])
+        columns = [slice(start, stop) for start, stop in pairwise(ends)]
+        return cls(source, kind, Digits.beside(linear), Digits.beside(quadratic), [*zip(tests, columns, strict=True)])
+
+    @property
+    def int8_columns(self) -> int:
+        return 2 * self.linear.digits.shape[1] + self.quadratic.digits.shape[1]
+
+
+def score_rows(rows: np.ndarray, stratum: StratumTests) -> list[Statistics]:
+    """Read a block and return each trait's statistics for it."""
+    source, results = stratum.source, []
+    block, diploid = clean_calls(source.reader.read(rows), stratum.kind, source.sex)
+    sums = block_moments(block, len(source.sex), stratum.linear, stratum.quadratic, device=source.device)
+    # A variant with no calls or no variation divides by zero on the way to its status.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for (test, columns), squares in zip(stratum.tests, np.hsplit(sums.squares, len(stratum.tests)), strict=True):
+            own, totals = (
+                Moments(sums.counts[:, columns], sums.missing[:, columns], squares),
+                stratum.linear.column_sums[columns],
+            )
+            results.append(
+                score_block(test, block, own, totals, source.thresholds, diploid=diploid, with_info=source.with_info)
+            )
+    return results
