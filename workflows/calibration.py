@@ -28,6 +28,8 @@ COHORT = {"n_samples": 1000, "n_chromosomes": 10, "ld_block": LD_BLOCK}
 # Null variants are on the even chromosomes, and a few are too rare to test.
 NULL_SHARE = 0.43
 TRAITS_PER_SCAN = 100
+# With this memory the LMM is exact up to 4,300 samples. At 10,000 that would take an hour.
+RESOURCES: dict[str, Any] = {"threads": 1, "memory": "1G"}
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,7 @@ def scan_traits(
     names, causal, tallies = planted.table.columns[2 : 2 + n_traits], planted.causal.groupby("trait"), []
     for start in range(0, len(names), TRAITS_PER_SCAN):
         batch = names[start : start + TRAITS_PER_SCAN]
-        results = gwas_mcei.scan(genotypes, pheno=planted.table[["FID", "IID", *batch]], threads=1, **options).results
+        results = gwas_mcei.scan(genotypes, pheno=planted.table[["FID", "IID", *batch]], **RESOURCES, **options).results
         # A trait that the scan gave up on is a KeyError here: dropping it would flatter the method.
         tallies += [
             tally(results[name], planted.null, causal.get_group(name), known_effects=known_effects) for name in batch
