@@ -34,7 +34,7 @@ def environments(bfile: str, n_traits: int, seed: int) -> dict[str, np.ndarray |
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--bfile", required=True)
-    parser.add_argument("--traits", type=int, default=24)
+    parser.add_argument("--traits", type=int, default=12)
     parser.add_argument("--causal", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
