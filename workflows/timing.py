@@ -55,7 +55,7 @@ def time_command(
                 log.seek(0)
                 sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()[-2000:].decode(errors='replace')}")
         record = folder / "out" / "run.json"
-        run = json.loads(record.read_text()) if record.exists() else {}
+        run = json.loads(record.read_text()) if record.exists() and "scan" in command else {}
         runs.append(Timing(seconds, usage.ru_maxrss / 1024, not status, run.get("passes"), run.get("int8_operations")))
     middle = statistics.median_high(run.seconds for run in runs)
     return next(run for run in runs if run.seconds == middle)

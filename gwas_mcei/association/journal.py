@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.metadata import version
 from logging.handlers import BufferingHandler
 
@@ -57,6 +58,7 @@ class Journal(logging.Handler):
         self.seconds[name] = round(self.seconds.get(name, 0) + time.perf_counter() - start, 3)
 
 
+@cache
 def versions() -> dict[str, str]:
     """Return the versions that can change a result."""
     return {

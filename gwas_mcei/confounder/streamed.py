@@ -6,7 +6,7 @@ import numpy as np
 
 from gwas_mcei.confounder.alpha import AlphaPath, choose_alpha, paired_tolerance
 from gwas_mcei.confounder.linear import alpha_at, best_noise_variance, kept_shares, linear_bound
-from gwas_mcei.confounder.locality import group_grams, shared_directions
+from gwas_mcei.confounder.locality import shared_directions
 from gwas_mcei.confounder.model import Confounder, no_confounder, standardise_z
 from gwas_mcei.confounder.subspace import Ascent, Components, best_components, take_step
 from gwas_mcei.genotypes.panel import Panel
@@ -61,7 +61,7 @@ def fit_confounder(panel: Panel, *, max_dimension: int = 32, seed: int = 0) -> C
     if dimension:
         # The local directions come along, or the step would pull z back toward them.
         start = components.codes @ np.column_stack([shared.rotation[:, :dimension], *(found[2] for found in strong)])
-        final = best_components([take_step(panel, standardise_z(start), NO_SAMPLES)], start.shape[1])
+        final = best_components(panel, [take_step(panel, standardise_z(start), NO_SAMPLES)], start.shape[1])
         shared = _shared_part(panel, final)
         kept = np.flatnonzero(kept_shares(shared.eigenvalues, threshold) > LEAST_SHARE)[:dimension]
         codes, eigenvalues = final.codes @ shared.rotation[:, kept], shared.eigenvalues[kept]
@@ -90,8 +90,7 @@ def _settled(history: list[np.ndarray], dimension: int, tolerance: float) -> boo
 
 
 def _shared_part(panel: Panel, components: Components) -> _Shared:
-    grams = group_grams(components.loadings, panel.variant_group, len(panel.groups.names))
-    group_shares = panel.group_sizes[:-1] / panel.n_variants
+    grams, group_shares = components.grams, panel.group_sizes[:-1] / panel.n_variants
     rotation, eigenvalues, local = shared_directions(grams, group_shares, components.eigenvalues)
     return _Shared(rotation, eigenvalues, np.sum(rotation * (grams @ rotation), axis=1), local)
 

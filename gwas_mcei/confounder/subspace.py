@@ -5,6 +5,7 @@ One step does both on a minibatch. Full epochs also remember their steps, and ta
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -32,10 +33,13 @@ class Step:
 
 @dataclass(frozen=True)
 class Components:
-    """Principal components within the span of some steps: as `Step`, for orthonormal loadings."""
+    """Principal components within the span of some steps: as `Step`, for orthonormal loadings.
+
+    grams: each group's part of the loadings' Gram matrix.
+    """
 
     eigenvalues: np.ndarray
-    loadings: np.ndarray
+    grams: np.ndarray
     codes: np.ndarray
     held_out_codes: np.ndarray
 
@@ -68,7 +72,7 @@ class Ascent:
         self._panel, self._width, self._held_out = panel, width, held_out
         start = warm_start(panel, min(width, panel.n_samples - len(held_out)), held_out, rng)
         self._steps = [take_step(panel, start, held_out)]
-        self.components = best_components(self._steps, width)
+        self.components = best_components(panel, self._steps, width)
 
     def advance(self, n_leading: int) -> bool:
         """Make an epoch that improves the leading components, and return whether there was room to."""
@@ -76,7 +80,7 @@ class Ascent:
         if not directions.shape[1] or len(self._steps) == MOST_EPOCHS:
             return False
         self._steps.append(take_step(self._panel, directions, self._held_out))
-        self.components = best_components(self._steps, self._width)
+        self.components = best_components(self._panel, self._steps, self._width)
         return True
 
 
@@ -104,10 +108,12 @@ def new_directions(codes: np.ndarray, earlier: list[Step], held_out: np.ndarray)
     return codes @ _whitening(precise.T @ precise, 1e-12).astype(np.float32)
 
 
-def best_components(steps: list[Step], width: int) -> Components:
+def best_components(panel: Panel, steps: list[Step], width: int) -> Components:
     """Return the leading components in the span of the steps' directions."""
     whitening = _whitening(_gram([step.directions for step in steps]), 1e-4)
-    variances, rotation = np.linalg.eigh(whitening.T @ _gram([step.loadings for step in steps]) @ whitening)
+    groups = [slice(*ends) for ends in pairwise([0, *np.cumsum(panel.group_sizes[:-1])])]
+    grams = np.array(panel.runtime.local_map(lambda rows: _gram([step.loadings[rows] for step in steps]), groups))
+    variances, rotation = np.linalg.eigh(whitening.T @ grams.sum(axis=0) @ whitening)
     leading = np.flatnonzero(variances > 1e-5 * variances[-1])[::-1][:width]
     mixing = (whitening @ rotation[:, leading] / np.sqrt(variances[leading])).astype(np.float32)
 
@@ -115,13 +121,12 @@ def best_components(steps: list[Step], width: int) -> Components:
         return np.concatenate([getattr(step, name) for step in steps], axis=-1) @ mixing
 
     n_fitted = len(steps[0].codes) - steps[0].held_out_codes.shape[1]
-    return Components(variances[leading] / n_fitted, mixed("loadings"), mixed("codes"), mixed("held_out_codes"))
+    return Components(variances[leading] / n_fitted, mixing.T @ grams @ mixing, mixed("codes"), mixed("held_out_codes"))
 
 
 def _gram(blocks: list[np.ndarray]) -> np.ndarray:
-    upper = {(i, j): left.T @ right for i, left in enumerate(blocks) for j, right in enumerate(blocks) if i <= j}
-    places = range(len(blocks))
-    return np.block([[upper[i, j] if i <= j else upper[j, i].T for j in places] for i in places]).astype(np.float64)
+    joined = np.hstack(blocks)
+    return (joined.T @ joined).astype(np.float64)
 
 
 def _whitening(gram: np.ndarray, cutoff: float) -> np.ndarray:

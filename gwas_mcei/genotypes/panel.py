@@ -17,7 +17,7 @@ from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.genotypes.decoding import count_calls, on_device
 from gwas_mcei.genotypes.groups import Groups, choose_groups
 from gwas_mcei.genotypes.packing import packed_width, to_packed
-from gwas_mcei.genotypes.products import Digits, spans, uses_int8
+from gwas_mcei.genotypes.products import Digits, spans
 from gwas_mcei.genotypes.runtime import Runtime
 from gwas_mcei.genotypes.source import DENSE_BLOCK_BYTES, Genotypes, Reader
 from gwas_mcei.genotypes.store import StoreReader
@@ -162,7 +162,6 @@ def build_panel(
     items = [(group, members[span]) for group, members in by_group for span in spans(len(members), step)]
     resident = runtime.client is not None or len(rows) * thinning * width <= runtime.memory / 3
     rereads = isinstance(genotypes.reader, BedReader | StoreReader) and not genotypes.has_dosages
-    runtime.pool.submit(uses_int8, genotypes.n_samples)  # One thread loads torch while the others read.
     for call_rate in CALL_RATES:
         loader = _Loader(
             genotypes.reader,

@@ -17,7 +17,7 @@ from gwas_mcei.outcome.null import ExactProjection, NullModel, approximate_proje
 from gwas_mcei.outcome.projection import Projection
 from gwas_mcei.outcome.solver import TRAIT_FAULTS, conjugate_gradients, run_together
 from gwas_mcei.outcome.sparse import SparseFit, candidate_scores, fit_sparse
-from gwas_mcei.outcome.spectrum import Request, VarianceFit, exact_fits, lanczos_fits
+from gwas_mcei.outcome.spectrum import Request, VarianceFit, best_fit, exact_fits, lanczos_fits
 from gwas_mcei.outcome.z_variance import fit_z_variances
 
 N_PROBES, N_CALIBRATION = 6, 16
@@ -101,7 +101,13 @@ def _iterate(
 ) -> Generator[Request, np.ndarray, NullModel]:
     probes, variants = probes[design.used], variants[design.used]
     fit, sparse = _choose(
-        design, sparse, (yield from lanczos_fits(design, _whole_responses(design, sparse), probes, n_groups))
+        design,
+        sparse,
+        (
+            yield from lanczos_fits(
+                design, _whole_responses(design, sparse), probes, n_groups, _handicaps(design, sparse)
+            )
+        ),
     )
     null = _start(model, design, fit, sparse)
     if model.z_variance:
@@ -152,13 +158,17 @@ def _whole_responses(design: Design, sparse: SparseFit | None) -> np.ndarray:
     )
 
 
+def _handicaps(design: Design, sparse: SparseFit | None) -> np.ndarray:
+    """Return what generalised cross-validation charges each of `_whole_responses` for its sparse term."""
+    if sparse is None:
+        return np.ones(1)
+    return np.array([1, 1 / ((1 - SPARSE_MARGIN) * max(1 - sparse.freedom / design.n, 1e-6) ** 2)])
+
+
 def _choose(design: Design, sparse: SparseFit | None, fits: list[VarianceFit]) -> tuple[VarianceFit, SparseFit | None]:
-    """Keep the sparse term only if it predicts better, by generalised cross-validation."""
-    if sparse is not None:
-        kept = max(1 - sparse.freedom / design.n, 0)
-        if fits[1].prediction_error < (1 - SPARSE_MARGIN) * kept**2 * fits[0].prediction_error:
-            return fits[1], sparse
-    return fits[0], None
+    """Keep the sparse term only if it predicts better."""
+    best = best_fit(fits, _handicaps(design, sparse))
+    return fits[best], sparse if best else None
 
 
 def _start(model: MixedModel, design: Design, fit: VarianceFit, sparse: SparseFit | None) -> NullModel:

@@ -49,6 +49,11 @@ class VarianceFit:
         return abs(self.share - other.share) < SETTLED and abs(self.scale / other.scale - 1) < SETTLED
 
 
+def best_fit(fits: list[VarianceFit], handicaps: np.ndarray) -> int:
+    """Return the place of the fit that predicts best, once each error is multiplied by its handicap."""
+    return int(np.argmin(handicaps * [fit.prediction_error for fit in fits]))
+
+
 def fit_variances(trace: Measure, response: Measure) -> VarianceFit:
     """Maximise the restricted likelihood. `trace` counts eigenvalues; `response` holds y's squares along them."""
     freedom, shares = trace.masses.sum(), SHARES
@@ -97,9 +102,12 @@ def exact_fits(design: Design, kinship: np.ndarray, responses: np.ndarray) -> li
 
 
 def lanczos_fits(
-    design: Design, responses: np.ndarray, probes: np.ndarray, whole_genome: int
+    design: Design, responses: np.ndarray, probes: np.ndarray, whole_genome: int, handicaps: np.ndarray
 ) -> Generator[Request, np.ndarray, list[VarianceFit]]:
-    """As `exact_fits`, with products by K; random sign `probes` stand in for the count of eigenvalues."""
+    """As `exact_fits`, with products by K; random sign `probes` stand in for the count of eigenvalues.
+
+    Only the fit that `best_fit` picks need settle, since a short quadrature flatters the others.
+    """
     root = np.sqrt(design.weights)[:, None]
     current = design.without_basis(np.column_stack([root * responses, probes]))
     masses = np.sum(current**2, axis=0)
@@ -124,6 +132,6 @@ def lanczos_fits(
                 fits,
                 _fits(design, responses, trace, [Measure(*each) for each in measures[: responses.shape[1]]]),
             )
-            if earlier and all(fit.is_near(other) for fit, other in zip(fits, earlier, strict=True)):
+            if earlier and fits[best := best_fit(fits, handicaps)].is_near(earlier[best]):
                 break
     return fits
