@@ -55,7 +55,7 @@ def mixed_model_shares(outcome: np.ndarray, vectors: np.ndarray, eigenvalues: np
         removed = shares(log_ratio)
         return (len(outcome) - 1) * np.log(outcome @ outcome - removed @ along) - np.log1p(-removed).sum()
 
-    return shares(minimize_scalar(deviance, bounds=(-15, 15), method="bounded").x)
+    return shares(float(minimize_scalar(deviance, bounds=(-15, 15), method="bounded").x))
 
 
 def run_study(gammas: list[float], *, redraws: int, n_rows: int, steps: int) -> pd.DataFrame:

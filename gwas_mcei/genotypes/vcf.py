@@ -31,7 +31,8 @@ _NO_DOSAGES = np.empty(0, np.float32)
 def open_vcf(path: Path) -> Genotypes:
     """Parse the whole file. Counts are of ALT, from DS where there is one, and else from GT."""
     cyvcf2 = import_extra("cyvcf2", extra="vcf", purpose="Reading VCF and BCF")
-    cyvcf2.cyvcf2.set_htslib_log_level(0)
+    if hasattr(cyvcf2.cyvcf2, "set_htslib_log_level"):  # The last release for numpy 1 cannot be silenced.
+        cyvcf2.cyvcf2.set_htslib_log_level(0)
     with WatchedFile.at(path).unchanged(), read_as(path, _FORM):
         _check_bgzip_end(path)
         with closing(cyvcf2.VCF(str(path))) as file:

@@ -102,7 +102,7 @@ def test_vcz_marks_multiallelic_rows_and_misses_no_chunk(tmp_path):
     import zarr
 
     path = write_vcz(COHORT, tmp_path / "c")
-    zarr.open_group(path, mode="r+")["variant_allele"][40, 2] = "T"
+    zarr.open_group(path, mode="r+")["variant_allele"][40:41, 2:3] = np.array([["T"]], object)
     genotypes = open_genotypes(path, format="vcf")
     assert np.flatnonzero(genotypes.variants["multiallelic"]).tolist() == [40]
     assert_array_equal(all_counts(genotypes), np.where(COHORT.rows[:, None] == 40, NAN, COHORT.counts))
