@@ -117,8 +117,10 @@ class Modelling:
             _ = self.panel  # Read it now, so that its time is not counted twice.
         with self.journal.stage("null models"):
             for name, null in self._fits(cohort, tables, waiting):
-                failed = isinstance(null, Exception)
-                entries[name] = {"fault": str(null)} if failed else save_null(self.folder, numbers[name], null)  # type: ignore[arg-type]
+                if isinstance(null, Exception):
+                    entries[name] = {"fault": str(null)}
+                else:
+                    entries[name] = save_null(self.folder, numbers[name], null)
                 remember(self.folder / f"trait-{numbers[name]}.json", entries[name])
         faults = {name: entry["fault"] for name, entry in entries.items() if "fault" in entry}
         if len(faults) == len(entries):

@@ -44,7 +44,7 @@ class Workspace:
 
     def check_room(self, names: Collection[str], earlier: Collection[str]) -> None:
         """Refuse to overwrite a file that neither the `earlier` run nor a publication cut short wrote."""
-        ours = {*earlier, *recall(self.work / _OWNED, [])}
+        ours = self._owned(earlier)
         for name in names:
             if self.out is not None and name not in ours and os.path.lexists(self.out / name):
                 raise InputError(f"{self.out / name} exists and was not written by gwas-mcei; choose another --out")
@@ -55,12 +55,16 @@ class Workspace:
         """Move files into `out` in place of the `earlier` run's. The old record goes first; the new comes last."""
         assert self.out is not None
         save_record(record, folder / record_name)
-        replaced = {*earlier, *recall(self.work / _OWNED, [])}
+        replaced = self._owned(earlier)
         remember(self.work / _OWNED, sorted({*replaced, *names}))
         for name in [record_name, *replaced]:
             (self.out / name).unlink(missing_ok=True)
         for name in [*names, record_name]:
             os.replace(folder / name, self.out / name)
+
+    def _owned(self, earlier: Collection[str]) -> set[str]:
+        """Return the names that may be replaced: the earlier run's, and those of a publication cut short."""
+        return {*earlier, *recall(self.work / _OWNED, [])}
 
 
 @contextmanager

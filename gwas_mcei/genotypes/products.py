@@ -70,8 +70,8 @@ def _int8_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _float_product(left: Array, right: Array) -> np.ndarray:
     parts = [(left[:, terms], right[terms]) for terms in spans(len(right), FLOAT32_TERMS)]
     if isinstance(left, np.ndarray):
-        return in_memory(
-            sum((one.astype(np.float32) @ other.astype(np.float32)).astype(np.int32) for one, other in parts)
+        return reduce(
+            iadd, ((one.astype(np.float32) @ other.astype(np.float32)).astype(np.int32) for one, other in parts)
         )
     return in_memory(sum((one.float() @ other.float()).int() for one, other in parts))
 
