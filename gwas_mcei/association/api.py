@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gwas_mcei.association.model import MODEL_RECORD, Model, load_model, model_files
+from gwas_mcei.association.model import MODEL_RECORD, MODEL_VERSION, Model, load_model, model_files
 from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TESTS, TRAITS, Options, PathLike, flag, names_in
 from gwas_mcei.association.scanning import Scan, scan_model
 from gwas_mcei.association.steps import fit_model, open_study, place_samples, refuse_settled
@@ -46,7 +46,7 @@ def fit(
             tables = read_tables(study.genotypes, options) if has_traits else None
         with open_workspace(out) as workspace:
             previous = workspace.out and workspace.out / MODEL_RECORD
-            earlier = model_files(load_record(previous)) if previous and previous.exists() else []
+            earlier = model_files(load_record(previous, newest=MODEL_VERSION)) if previous and previous.exists() else []
             fitted, _ = fit_model(study, tables, given, workspace, is_scan=False)
             if workspace.out is None:
                 save_record(fitted.record, fitted.folder / MODEL_RECORD)

@@ -6,10 +6,10 @@ the two. That makes every later step cost a few hundred terms, whatever the size
 
 import math
 
-import numba
 import numpy as np
 
 from gwas_mcei.association.saddlepoint import two_sided_log_p
+from gwas_mcei.compiled import kernel
 
 RISK_BINS, GENOTYPE_BINS = 12, 20
 LEAST_Z = 2.0
@@ -24,7 +24,7 @@ def risk_bins(log_odds: np.ndarray) -> np.ndarray:
     return np.digitize(log_odds, np.linspace(low - 1e-9, high + 1e-9, RISK_BINS - 1)).astype(np.uint8)
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def refine_variants(
     adjusted: np.ndarray, risk: np.ndarray, bins: np.ndarray, z: np.ndarray, one_step: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +47,7 @@ def refine_variants(
     return log_p, effects
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _binned(genotype: np.ndarray, risk: np.ndarray, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     low = high = genotype[0]
     for value in genotype:
@@ -70,7 +70,7 @@ def _binned(genotype: np.ndarray, risk: np.ndarray, bins: np.ndarray) -> tuple[n
     return counts[:filled], centres[:filled], means[:filled]
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def firth_effect(score: float, counts: np.ndarray, genotype: np.ndarray, mean: np.ndarray) -> float:
     """Return Firth's log odds ratio, with a free intercept, given score = sum of genotype * (outcome - mean)."""
     side = 1.0 if score > 0 else -1.0
@@ -102,7 +102,7 @@ def firth_effect(score: float, counts: np.ndarray, genotype: np.ndarray, mean: n
     return effect
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _largest_score(counts: np.ndarray, genotype: np.ndarray, mean: np.ndarray) -> float:
     """Return the score if the expected number of cases all had the highest genotypes."""
     cases = score = 0.0

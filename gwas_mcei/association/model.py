@@ -25,6 +25,7 @@ from gwas_mcei.outcome.kinship import KinshipSource
 from gwas_mcei.outcome.null import NullModel
 from gwas_mcei.results.folder import Record, load_record
 
+MODEL_VERSION = 1
 MODEL_RECORD, COHORT_FILE = "model.json", "cohort.npz"
 _RECORDED = (
     *("options", "inputs", "warnings", "autosomes", "model_id", "samples", "variants"),
@@ -125,7 +126,7 @@ def load_model(folder: "str | os.PathLike[str] | Model") -> Model:
     folder = Path(folder).absolute()
     if not (folder / MODEL_RECORD).is_file():
         raise InputError(f"{folder} is not a finished model, since it has no {MODEL_RECORD}; run gwas-mcei fit")
-    record = load_record(folder / MODEL_RECORD)
+    record = load_record(folder / MODEL_RECORD, newest=MODEL_VERSION)
     if not all(name in record for name in _RECORDED):
         raise InputError(f"{folder / MODEL_RECORD} is damaged; fit the model again")
     return Model(folder, record, load_cohort(folder))

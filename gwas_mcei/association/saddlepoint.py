@@ -2,13 +2,14 @@
 
 import math
 
-import numba
 import numpy as np
+
+from gwas_mcei.compiled import kernel
 
 MOST_STEPS = 80
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def two_sided_log_p(
     z: float, counts: np.ndarray, weights: np.ndarray, values: np.ndarray, chances: np.ndarray
 ) -> float:
@@ -25,7 +26,7 @@ def two_sided_log_p(
     return min(np.logaddexp(near, far) if reached else near, 0.0)
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _log_tail(
     target: float, counts: np.ndarray, weights: np.ndarray, values: np.ndarray, chances: np.ndarray
 ) -> tuple[float, bool]:
@@ -59,7 +60,7 @@ def _log_tail(
     return max(min(-(root**2) / 2, log_tail), end_log_chance), True
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _cumulants(
     tilt: float, counts: np.ndarray, weights: np.ndarray, values: np.ndarray, chances: np.ndarray
 ) -> tuple[float, float, float]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gwas_mcei.association.identity import check_belonging
 from gwas_mcei.association.journal import Journal, versions
-from gwas_mcei.association.model import Model, digest
+from gwas_mcei.association.model import MODEL_VERSION, Model, digest
 from gwas_mcei.association.modelling import Modelling
 from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS, Options, flag
 from gwas_mcei.association.study import Selection, Tables, model_rows, select_samples, select_variants
@@ -158,6 +158,7 @@ def fit_model(
     entries, faults = ({}, {}) if tables is None else modelling.nulls(cohort, tables)
     panel = modelling.panel_record()
     record: Record = study.record("fit") | {
+        "format_version": MODEL_VERSION,
         "model_id": digest(method, cohort.confounder.z, [(name, entry["digest"]) for name, entry in entries.items()]),
         "samples": sample_counts | {"analysed": int(kept[samples].sum()), "related_pairs": len(cohort.relatives.first)},
         "variants": study.selection.counts | panel["variants"],

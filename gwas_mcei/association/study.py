@@ -10,7 +10,7 @@ import numpy as np
 
 from gwas_mcei.association.options import Options, names_in
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.chromosomes import AUTOSOME
+from gwas_mcei.genotypes.chromosomes import AUTOSOME, UNPLACED
 from gwas_mcei.genotypes.runtime import Runtime
 from gwas_mcei.genotypes.selection import find_variants, on_chromosomes, sample_missingness
 from gwas_mcei.genotypes.source import Genotypes
@@ -105,8 +105,9 @@ def _apply(filters: dict[str, np.ndarray], size: int, things: str) -> tuple[np.n
 
 
 def model_rows(genotypes: Genotypes, kinds: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """Return the rows that a model may be fitted on."""
-    return np.flatnonzero(allowed & (kinds == AUTOSOME) & ~genotypes.variants["multiallelic"].to_numpy())
+    """Return the rows that a model may be fitted on: the autosomes', or if there are none the unplaced ones."""
+    usable = allowed & ~genotypes.variants["multiallelic"].to_numpy()
+    return np.flatnonzero(usable & (kinds == (AUTOSOME if (usable & (kinds == AUTOSOME)).any() else UNPLACED)))
 
 
 def read_tables(genotypes: Genotypes, options: Options) -> Tables:

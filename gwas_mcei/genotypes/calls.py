@@ -1,13 +1,14 @@
 """Counts of the alternate allele from VCF's GT and DS fields, which VCF Zarr shares."""
 
-import numba
 import numpy as np
+
+from gwas_mcei.compiled import kernel
 
 MISSING_ALLELE, NO_ALLELE = -1, -2
 _DOSAGE_ROUNDING = 0.01
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel
 def count_alternates(alleles: np.ndarray, dosages: np.ndarray, counts: np.ndarray) -> bool:
     """Fill one biallelic variant's counts, scaled to 0..2 whatever the ploidy; return whether all were in range.
 

@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 import numba
 import numpy as np
 
+from gwas_mcei.compiled import kernel
+
 # A numpy array, or a torch tensor on a GPU. Small cohorts never need torch, whose import takes a second.
 Array: TypeAlias = Any
 
@@ -44,7 +46,7 @@ def decode(packed: Array, rows: slice, columns: slice, *, two: int, one: int, mi
     return words.view(np.int8)
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def _decode_words(
     block: np.ndarray, start: int, two: int, one: int, missing: np.ndarray, words: np.ndarray
 ) -> None:  # fmt: skip
@@ -61,7 +63,7 @@ def _decode_words(
             out[place] = is_two * np.uint32(two) + is_one * np.uint32(one) + is_missing * fill
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def count_calls(packed: np.ndarray, n_samples: int) -> np.ndarray:
     """Return (variants, 4) counts of calls with two copies, missing, with one copy and with none."""
     counts = np.empty((len(packed), 4), np.int64)

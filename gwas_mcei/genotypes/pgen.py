@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 
+from gwas_mcei.compiled import kernel
 from gwas_mcei.errors import InputError, import_extra
 from gwas_mcei.genotypes.files import HandlePool, WatchedFile, existing_file, read_as
 from gwas_mcei.genotypes.packing import packed_width
@@ -60,7 +60,7 @@ class PgenReader:
         return block
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _pack(words: np.ndarray, packed: np.ndarray) -> None:
     """Pack words of four int8 counts. The low two bits of pgenlib's missing value, -9, are 11."""
     for index in range(len(packed)):
@@ -69,7 +69,7 @@ def _pack(words: np.ndarray, packed: np.ndarray) -> None:
         packed[index] = high | ((high >> 1 ^ counts) & 0b01010101)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _mark_missing(dosages: np.ndarray) -> bool:
     """Turn -9 into NaN, and return whether the rest are in range."""
     too_large = 0

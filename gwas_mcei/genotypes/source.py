@@ -33,6 +33,7 @@ class Genotypes:
     files: what the data was read from, so that a change can be noticed.
     has_dosages: whether blocks may hold fractional dosages.
     trait_file: the .fam or .psam whose further columns may hold traits.
+    ploidy: the copies of an autosome that each sample has. Blocks run from 0 to 2 whatever it is.
     """
 
     samples: pd.DataFrame
@@ -41,6 +42,7 @@ class Genotypes:
     files: tuple[Path, ...] = ()
     has_dosages: bool = False
     trait_file: Path | None = None
+    ploidy: int = 2
 
     @property
     def n_samples(self) -> int:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
+from gwas_mcei.compiled import kernel
 from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.genotypes.panel import Panel
 from gwas_mcei.genotypes.products import spans
@@ -116,7 +116,7 @@ def _gram(panel: Panel, design: Design, chunk: Chunk) -> np.ndarray:
     return gram
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _sweep(
     gram: np.ndarray,
     order: np.ndarray,

@@ -24,11 +24,11 @@ REPORT = "report.html"
 Record = dict[str, Any]
 
 
-def load_record(path: Path) -> Record:
-    """Return a versioned JSON record."""
+def load_record(path: Path, *, newest: int = FORMAT_VERSION) -> Record:
+    """Return a JSON record whose format has at most the `newest` version."""
     try:
         record = json.loads(path.read_text(encoding="utf-8-sig"))
-        newer = record["format_version"] > FORMAT_VERSION
+        newer = record["format_version"] > newest
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: damaged, or not written by gwas-mcei") from error
     if newer:
