@@ -1,0 +1,1 @@
+"""Files of any kind: reading text, and publishing what we write."""
