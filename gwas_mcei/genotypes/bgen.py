@@ -16,6 +16,7 @@ from gwas_mcei.errors import InputError, import_extra
 from gwas_mcei.genotypes.files import HandlePool, WatchedFile, read_as
 from gwas_mcei.genotypes.metadata import VariantCollector, check_counts, sample_table
 from gwas_mcei.genotypes.plink_text import read_samples
+from gwas_mcei.genotypes.ploidy import survey_rows, with_ploidy
 from gwas_mcei.genotypes.source import Genotypes
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,11 @@ class BgenReader:
                     dosages[:] = second
         return block
 
+    def copies(self, rows: np.ndarray) -> np.ndarray:
+        """Return each sample's ploidy at ascending rows."""
+        with self.file.unchanged(), read_as(self.file.path, "BGEN"), self.handles.borrow() as handle:
+            return np.array([variant.ploidy for variant in self._variants(handle, rows)])
+
     def _variants(self, handle: _Handle, rows: np.ndarray) -> Iterator[Any]:
         next_row, offset = -1, 0
         for row in rows.tolist():
@@ -76,11 +82,20 @@ class BgenReader:
 
 
 def _second_allele_dosages(variant: Any) -> np.ndarray:
-    dosages, ploidy = variant.alt_dosage, variant.ploidy
-    if ploidy.min() < 2:
+    ploidy = variant.ploidy
+    dosages = variant.alt_dosage if ploidy.max() <= 2 else _polyploid_dosages(variant)
+    if (ploidy != 2).any():
         dosages = np.where(ploidy > 0, 2 * dosages / np.maximum(ploidy, 1), np.float32(np.nan))
     # Probabilities are rounded when they are stored, and may sum to a little over one.
     return np.minimum(dosages, np.float32(2), out=dosages) if np.fmax.reduce(dosages) > 2 else dosages
+
+
+def _polyploid_dosages(variant: Any) -> np.ndarray:
+    """Unphased, column k is the probability of k copies. Phased, each haplotype has a column for either allele."""
+    probabilities = variant.probabilities
+    columns = np.arange(probabilities.shape[1], dtype=np.float32)
+    dosages = np.nan_to_num(probabilities) @ (columns % 2 if variant.is_phased else columns)
+    return np.where(np.isnan(probabilities[:, 0]), np.float32(np.nan), dosages)
 
 
 def open_bgen(path: Path, *, sample_file: Path | None = None, ref_first: bool = False) -> Genotypes:
@@ -102,7 +117,8 @@ def open_bgen(path: Path, *, sample_file: Path | None = None, ref_first: bool = 
             raise InputError(f"{path} does not end with the last of its {header.nvariants:,} variants: copy it again")
     reader = BgenReader(file, HandlePool(partial(_Handle, path)), np.array(offsets), len(samples), not ref_first)
     files = (path, sample_file) if sample_file else (path,)
-    return Genotypes(samples, variants.table(), reader, files=files, has_dosages=True)
+    genotypes = Genotypes(samples, variants.table(), reader, files=files, has_dosages=True)
+    return with_ploidy(genotypes, survey_rows(genotypes.variants, reader.copies), name=path.name)
 
 
 def _open(path: Path) -> Any:

@@ -17,9 +17,10 @@ AUTOSOME, X, Y, MT, PSEUDOAUTOSOMAL, UNPLACED = range(6)
 HUMAN_AUTOSOMES = 22
 
 # Z and W are tested as diploid and never fitted on, just as the pseudoautosomal regions are.
-_NAMED = {"X": X, "Y": Y, "MT": MT} | dict.fromkeys(["XY", "PAR1", "PAR2", "Z", "W"], PSEUDOAUTOSOMAL)
+NAMED_KINDS = {"X": X, "Y": Y, "MT": MT} | dict.fromkeys(["XY", "PAR1", "PAR2", "Z", "W"], PSEUDOAUTOSOMAL)
+_OTHER_SPELLINGS = {"M": "MT", "0M": "MT", "0X": "X", "0Y": "Y"}
 _UNPLACED_KEY = re.compile(r"0|\.|NA|UN(KNOWN|_.*)?")
-_AFTER_AUTOSOMES = ("X", "Y", "XY", "MT")  # the order of PLINK's numeric codes
+AFTER_AUTOSOMES = ("X", "Y", "XY", "MT")  # the order of PLINK's numeric codes
 
 SAMPLED_VARIANTS = 400
 SAMPLED_CALLS = 20_000_000
@@ -32,7 +33,7 @@ def canonical(label: str) -> str:
     key = re.sub(r"^CHR(OM(OSOME)?)?_?(?=.)", "", str(label).strip().upper())
     if key.isascii() and key.isdigit():
         return key.lstrip("0") or "0"
-    return "MT" if key == "M" else key
+    return _OTHER_SPELLINGS.get(key, key)
 
 
 def chromosome_kinds(genotypes: Genotypes, *, autosomes: int | None = None) -> np.ndarray:
@@ -46,16 +47,16 @@ def chromosome_kinds(genotypes: Genotypes, *, autosomes: int | None = None) -> n
     numbers = np.array([int(key) if re.fullmatch("[0-9]{1,9}", key) else 0 for key in keys])
     if autosomes is None:
         autosomes, reason = _count_autosomes(genotypes, numbers, codes, has_named_x=bool({"X", "Z"} & {*keys}))
-    elif autosomes < 1 or numbers.max() > autosomes + len(_AFTER_AUTOSOMES):
+    elif autosomes < 1 or numbers.max() > autosomes + len(AFTER_AUTOSOMES):
         raise InputError(f"--autosomes {autosomes} does not fit the genotypes, whose chromosomes reach {numbers.max()}")
     else:
         reason = f"{autosomes} autosomes were given"
-    names = {number: _AFTER_AUTOSOMES[number - autosomes - 1] for number in np.unique(numbers[numbers > autosomes])}
+    names = {number: AFTER_AUTOSOMES[number - autosomes - 1] for number in np.unique(numbers[numbers > autosomes])}
     if reason:
         reading = ", ".join(f"{number} as {name}" for number, name in names.items()) or "every number as an autosome"
         log.info("Chromosomes: reading %s, since %s; --autosomes overrides this", reading, reason)
     kinds = [
-        UNPLACED if _UNPLACED_KEY.fullmatch(key) else _NAMED.get(names.get(number, key), AUTOSOME)
+        UNPLACED if _UNPLACED_KEY.fullmatch(key) else NAMED_KINDS.get(names.get(number, key), AUTOSOME)
         for key, number in zip(keys, numbers, strict=True)
     ]
     return np.array(kinds, np.int8)[codes]
@@ -71,7 +72,7 @@ def autosome_count(variants: pd.DataFrame, kinds: np.ndarray) -> int | None:
     }
     for number, kind in numbered.items():
         if kind not in (AUTOSOME, UNPLACED):
-            return number - 1 - [_NAMED[name] for name in _AFTER_AUTOSOMES].index(kind)
+            return number - 1 - [NAMED_KINDS[name] for name in AFTER_AUTOSOMES].index(kind)
     return max(numbered, default=0) or None
 
 
@@ -123,6 +124,8 @@ def _count_autosomes(
     def why_not_human() -> str:
         if last > 26:
             return "the numbers go past 26"
+        if genotypes.ploidy > 2:
+            return "the samples are polyploid"
         if has_named_x and 23 in present:
             return "a sex chromosome is named by its letter"
         if is_plainly_x(23):
@@ -143,7 +146,7 @@ def _count_autosomes(
     reason = ""
     if last > HUMAN_AUTOSOMES and not (reason := why_not_human()):
         return HUMAN_AUTOSOMES, "these are PLINK's codes for humans and the genotypes do not contradict them"
-    for number in range(last - len(_AFTER_AUTOSOMES) + 1, last + 1):
+    for number in range(last - len(AFTER_AUTOSOMES) + 1, last + 1):
         if is_plainly_x(number):
             return number - 1, f"males are not heterozygous on {number}"
     return last, reason

@@ -11,6 +11,7 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.files import runs_by_part
 from gwas_mcei.genotypes.metadata import check_counts, stack_variants
 from gwas_mcei.genotypes.packing import is_packed, pack_codes, packed_width, take_samples, to_dense
+from gwas_mcei.genotypes.ploidy import joint_ploidy
 from gwas_mcei.genotypes.source import UNKNOWN_SEX, Genotypes, Reader
 
 log = logging.getLogger(__name__)
@@ -92,4 +93,5 @@ def join_files(parts: Sequence[Genotypes]) -> Genotypes:
         files=tuple(dict.fromkeys(file for part in parts for file in part.files)),
         has_dosages=any(part.has_dosages for part in parts),
         trait_file=fullest.trait_file,
+        ploidy=joint_ploidy(parts),
     )

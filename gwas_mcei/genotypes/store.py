@@ -146,7 +146,13 @@ def open_store(path: Path) -> Genotypes:
             raise _damaged(trait_file, "is missing or fails its checksum")
     reader = StoreReader(path / calls, layouts[calls])
     return Genotypes(
-        samples, variants, reader, files=(path / _METADATA,), has_dosages=calls == _DOSAGES, trait_file=trait_file
+        samples,
+        variants,
+        reader,
+        files=(path / _METADATA,),
+        has_dosages=calls == _DOSAGES,
+        trait_file=trait_file,
+        ploidy=contents.get("ploidy", 2),
     )
 
 
@@ -190,6 +196,7 @@ def _write_store(genotypes: Genotypes, draft: Path) -> None:
     contents: dict[str, Any] = {
         "arrays": {name: asdict(layout) for name, layout in layouts.items()},
         "traits": None,
+        "ploidy": genotypes.ploidy,
     }
     if traits := genotypes.trait_file:
         ending = "".join(traits.suffixes[-2 if traits.suffix == ".gz" else -1 :])

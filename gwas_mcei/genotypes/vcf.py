@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from gwas_mcei.errors import InputError, import_extra
-from gwas_mcei.genotypes.calls import count_alternates
+from gwas_mcei.genotypes.calls import called_copies, count_alternates
 from gwas_mcei.genotypes.files import WatchedFile, read_as
 from gwas_mcei.genotypes.metadata import VariantCollector, check_counts, sample_table
+from gwas_mcei.genotypes.ploidy import StreamSurvey, with_ploidy
 from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.genotypes.spool import Spool
 from gwas_mcei.progress import progress_bar
@@ -42,8 +43,7 @@ def open_vcf(path: Path) -> Genotypes:
             for contig in contigs:
                 file.add_to_header(f"##contig=<ID={contig}>")
             with progress_bar(f"Reading {path.name}", n_records or 0) as bar:
-                variants, spool = _parse(islice(file, n_records), path, len(samples), bar.update)
-    return Genotypes(samples, variants, spool, files=(path,), has_dosages=spool.has_dosages)
+                return _parse(islice(file, n_records), path, samples, bar.update)
 
 
 def _survey_text(path: Path, n_samples: int) -> tuple[int | None, list[str]]:
@@ -74,10 +74,9 @@ def _survey_text(path: Path, n_samples: int) -> tuple[int | None, list[str]]:
     return n_records, [contig.decode() for contig in contigs]
 
 
-def _parse(
-    records: Iterator[Any], path: Path, n_samples: int, report: Callable[[int], object]
-) -> tuple[pd.DataFrame, Spool]:
-    spool, variants = Spool(path, n_samples), VariantCollector(path)
+def _parse(records: Iterator[Any], path: Path, samples: pd.DataFrame, report: Callable[[int], object]) -> Genotypes:
+    n_samples = len(samples)
+    spool, variants, survey = Spool(path, n_samples), VariantCollector(path), StreamSurvey()
     batch = np.empty((max(1, _BATCH_CALLS // n_samples), n_samples), np.float32)
     filled, has_calls = len(batch), False
     while filled == len(batch):
@@ -89,6 +88,8 @@ def _parse(
                     counts[:] = np.nan
                 elif fault := _count(record, counts):
                     raise InputError(f"{path}, record {variants.count + 1:,} at {record.CHROM}:{record.POS}: {fault}")
+                elif survey.wants(record.CHROM):
+                    survey.add(record.CHROM, called_copies(_alleles(record, n_samples)))
                 variants.add(record.CHROM, record.ID, record.POS, effect=alternates, other=record.REF)
                 filled += 1
         has_calls = has_calls or not np.isnan(batch[:filled]).all()
@@ -97,15 +98,19 @@ def _parse(
     table = variants.table()
     if not has_calls:
         raise InputError(f"{path} has no biallelic record with a GT or a DS, and no other field is read")
-    return table, spool.finish()
+    genotypes = Genotypes(samples, table, spool.finish(), files=(path,), has_dosages=spool.has_dosages)
+    return with_ploidy(genotypes, survey.finish(), name=path.name)
+
+
+def _alleles(record: Any, n_samples: int) -> np.ndarray:
+    # The last column tells the phase.
+    return record.genotype.array()[:, :-1] if "GT" in record.FORMAT else np.empty((n_samples, 0), np.int16)
 
 
 def _count(record: Any, counts: np.ndarray) -> str:
     """Fill a biallelic record's counts, or say what is wrong with it."""
-    fields = record.FORMAT
-    # The last column tells the phase.
-    alleles = record.genotype.array()[:, :-1] if "GT" in fields else np.empty((len(counts), 0), np.int16)
-    dosages = record.format("DS") if "DS" in fields else None
+    alleles = _alleles(record, len(counts))
+    dosages = record.format("DS") if "DS" in record.FORMAT else None
     if dosages is not None and (dosages.dtype != np.float32 or dosages.shape != (len(counts), 1)):
         return "DS must be one number a sample, declared in the header with Type=Float"
     if len(alleles) != len(counts):

@@ -10,11 +10,12 @@ import numpy as np
 import zarr
 
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.calls import count_alternates
+from gwas_mcei.genotypes.calls import called_copies, count_alternates
 from gwas_mcei.genotypes.files import WatchedFile, read_as, runs_by_part
 from gwas_mcei.genotypes.joined import stack_blocks
 from gwas_mcei.genotypes.metadata import VariantCollector, check_counts, sample_table
 from gwas_mcei.genotypes.packing import to_packed
+from gwas_mcei.genotypes.ploidy import survey_rows, with_ploidy
 from gwas_mcei.genotypes.source import Genotypes
 
 _FORM = "VCF Zarr"
@@ -84,8 +85,11 @@ def open_vcz(path: Path) -> Genotypes:
             raise InputError(f"{path}: call_DS and call_genotype differ in shape")
         metadata = path / "call_genotype" / ("zarr.json" if calls.metadata.zarr_format == 3 else ".zarray")
         reader = VczReader(path, WatchedFile.at(metadata))
+        table = variants.table()
+        survey = survey_rows(table, lambda rows: called_copies(calls.oindex[rows]))
     has_dosages = dosages is not None or calls.shape[2] > 2
-    return Genotypes(samples, variants.table(), reader, files=(metadata,), has_dosages=has_dosages)
+    genotypes = Genotypes(samples, table, reader, files=(metadata,), has_dosages=has_dosages)
+    return with_ploidy(genotypes, survey, name=path.name)
 
 
 def _call_arrays(group: Any) -> tuple[Any, Any]:

@@ -37,6 +37,7 @@ def upto(last):
 def test_canonical():
     assert {canonical(label) for label in ["chr1", "1", "01", "Chr1", "CHR01", "chromosome_1"]} == {"1"}
     assert [canonical(label) for label in ["chrM", "x", "00", "10", "chr1A"]] == ["MT", "X", "0", "10", "1A"]
+    assert [canonical(label) for label in ["0X", "0y", "chr0M"]] == ["X", "Y", "MT"]
 
 
 @pytest.mark.parametrize(

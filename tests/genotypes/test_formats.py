@@ -199,7 +199,7 @@ def test_regenie_example_counts_one_allele_in_all_formats(bed, other, sample):
 def test_plink2_exports_keep_male_x_dosages_on_the_diploid_scale(export, ending, options, tmp_path):
     cohort = COHORT.part(range(30), range(23), "X")
     cohort.counts[:, ::2][cohort.counts[:, ::2] == 1] = 2
-    cohort.counts[:] = np.abs(cohort.counts - np.random.default_rng(0).integers(0, 2, cohort.counts.shape) / 16)
+    cohort.counts[:] = np.abs(cohort.counts - np.random.default_rng(0).integers(0, 2, cohort.counts.shape) * 0.375)
     write_pgen(cohort, tmp_path / "c")
     (tmp_path / "c.psam").write_text("#IID\tSEX\n" + "".join(f"s{i}\t{1 + i % 2}\n" for i in range(23)))
     (tmp_path / "c.pvar").write_text("".join(f"X\tv{i}\t0\t{i + 1}\tG\tA\n" for i in range(30)))
@@ -208,3 +208,4 @@ def test_plink2_exports_keep_male_x_dosages_on_the_diploid_scale(export, ending,
     genotypes = open_genotypes(tmp_path / f"out{ending}", **options)
     assert_allclose(all_counts(genotypes), cohort.counts, atol=3e-4)
     assert {*genotypes.variants["effect_allele"]} == {"G"}
+    assert_array_equal(genotypes.samples["sex"], 1 + np.arange(23) % 2)

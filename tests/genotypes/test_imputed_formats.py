@@ -34,7 +34,12 @@ def test_vcf_calls(change, tmp_path):
         ("G", "GT", "0/1 ./1 1 0"): [1, NAN, 2, 0],
         ("G", "GT", "1 0 . 1"): [2, 0, NAN, 2],
         ("G", "GT", "0/0/0/1 1/1/1/1 0/0/./1 0|1"): [0.5, 2, NAN, 1],
-        ("G", "GT:DS", "0/1:0.9 1/1:. 1:0.75 .:0.5"): [0.9, 2, 1.5, 0.5],
+        ("G", "GT:DS", "0/1:0.9 1/1:. 1:0.75 .:0.8"): [0.9, 2, 1.5, 1.6],
+        ("G", "GT:DS", ".:0.8 .:0.6 ./.:0.7 0/1:1"): [1.6, 1.2, 0.7, 1],
+        ("G", "GT:DS", ".:0.8 0/1:0.6 ./.:. 0/1:1"): [0.8, 0.6, NAN, 1],
+        ("G", "GT:DS", ".:0.8 .:1.5 1:1 0/1:1"): [0.8, 1.5, 2, 1],
+        ("G", "GT:DS", ".:0.8 1:1.9 0:0 0/1:1"): [0.8, 1.9, 0, 1],
+        ("G", "GT:DS", ".:3 .:0.5 0/0/1/1:2 1/1/1/1:4"): [1.5, 0.25, 1, 2],
         ("G", "GT:DS", "1:1.9 0:0.1 0/0:0.1 1/1:2.001"): [1.9, 0.1, 0.1, 2],
         ("G", "GT:DS", "0/0:. 0/1:. 1/1 ./."): [0, 1, 2, NAN],
         ("G", "DS", "0 1.25 . 2"): [0, 1.25, NAN, 2],
@@ -43,7 +48,7 @@ def test_vcf_calls(change, tmp_path):
     }
     genotypes = open_records(tmp_path, cases, change)
     assert_array_equal(all_counts(genotypes), np.float32([*cases.values()]))
-    assert genotypes.variants["multiallelic"].tolist() == [False] * 8 + [True]
+    assert genotypes.variants["multiallelic"].tolist() == [False] * (len(cases) - 1) + [True]
     assert genotypes.variants["effect_allele"].tolist()[-2:] == [".", "G,T"]
 
 

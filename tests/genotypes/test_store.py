@@ -52,6 +52,7 @@ def test_a_version_1_store_still_opens(tmp_path):
         genotypes = open_genotypes(tmp_path / name)
         assert_array_equal(all_counts(genotypes), counts)
         assert genotypes.samples["iid"].tolist() == ["a", "NA", "é"]
+        assert genotypes.ploidy == 2
         assert genotypes.variants.iloc[1].tolist() == ["chr2", "v1", 2, "G", "A", False]
     calls = open_genotypes(tmp_path / "calls")
     assert calls.samples["sex"].tolist() == [1, 2, 1]

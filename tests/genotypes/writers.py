@@ -108,21 +108,25 @@ def write_vcf(cohort, prefix, ending=".vcf"):
 
 
 def write_vcz(cohort, prefix, zarr_format=2):
+    calls = np.where(np.isnan(cohort.counts)[..., None], -1, np.rint(cohort.counts)[..., None] > [1, 0])
+    dosages = {"call_DS": cohort.counts} if (cohort.counts % 1 > 0).any() else {}
+    return write_vcz_calls(calls, cohort.names, [cohort.chromosome] * len(calls), prefix, zarr_format, **dosages)
+
+
+def write_vcz_calls(calls, names, chromosomes, prefix, zarr_format=2, **others):
     import zarr
 
-    path, (n_variants, n_samples) = prefix.with_suffix(".vcz"), cohort.counts.shape
-    calls = np.where(np.isnan(cohort.counts)[..., None], -1, np.rint(cohort.counts)[..., None] > [1, 0])
-    arrays = {
-        "sample_id": np.array(cohort.names, object),
-        "contig_id": np.array(["unused", cohort.chromosome], object),
-        "variant_contig": np.ones(n_variants, "i1"),
-        "variant_position": cohort.rows + 1,
-        "variant_id": np.array([f"v{i}" for i in cohort.rows], object),
+    path, (n_variants, n_samples) = prefix.with_suffix(".vcz"), calls.shape[:2]
+    contigs, codes = np.unique(chromosomes, return_inverse=True)
+    arrays = others | {
+        "sample_id": np.array(names, object),
+        "contig_id": np.array(["unused", *contigs.tolist()], object),
+        "variant_contig": (codes + 1).astype("i1"),
+        "variant_position": np.arange(n_variants) + 1,
+        "variant_id": np.array([f"v{i}" for i in range(n_variants)], object),
         "variant_allele": np.array([["A", "G", ""]] * n_variants, object),
         "call_genotype": calls.astype("i1"),
     }
-    if (cohort.counts % 1 > 0).any():
-        arrays["call_DS"] = cohort.counts
     group = zarr.create_group(path, zarr_format=zarr_format)
     for name, values in arrays.items():
         chunks = (32, (n_samples + 1) // 2, 2)[: values.ndim] if name.startswith("call") else values.shape
