@@ -1,7 +1,5 @@
 """PLINK 1 filesets (.bed, .bim, .fam), read in place."""
 
-import glob
-import warnings
 from dataclasses import dataclass
 from io import FileIO
 from pathlib import Path
@@ -9,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.files import WatchedFile, existing_file, read_as, read_rows
+from gwas_mcei.genotypes.files import WatchedFile, existing_file, read_rows
 from gwas_mcei.genotypes.packing import packed_width, to_dense
 from gwas_mcei.genotypes.plink_text import read_samples, read_variants
-from gwas_mcei.genotypes.source import Genotypes, Reader
+from gwas_mcei.genotypes.source import DENSE_BLOCK_BYTES, Genotypes, Reader
+from gwas_mcei.genotypes.spool import Spool
 
 VARIANT_MAJOR, SAMPLE_MAJOR = b"\x6c\x1b\x01", b"\x6c\x1b\x00"
 
@@ -47,7 +46,7 @@ def open_bed(path: Path) -> Genotypes:
     reader: Reader = BedReader(bed, packed_width(n_columns))
     if magic == SAMPLE_MAJOR:
         with bed.unchanged():
-            reader = _transpose(path, bim, fam, shape=(n_rows, n_columns))
+            reader = _transpose(path, len(samples), len(variants))
     elif _has_calls_in_padding(reader, len(samples), len(variants)):
         raise InputError(f"{path} holds genotypes of more samples than the {len(samples):,} of {fam.name}: restore it")
     return Genotypes(samples, variants, reader, files=(path, bim, fam), trait_file=fam)
@@ -63,13 +62,10 @@ def _has_calls_in_padding(reader: Reader, n_samples: int, n_variants: int) -> bo
     return bool(is_heterozygous.any() and not is_heterozygous.all())
 
 
-def _transpose(path: Path, bim: Path, fam: Path, *, shape: tuple[int, int]) -> Reader:
-    from pandas_plink import read_plink1_bin
-
-    from gwas_mcei.genotypes.data_array import spool_data_array
-
-    with read_as(path, "a sample-major .bed"), warnings.catch_warnings(action="ignore", category=FutureWarning):
-        array = read_plink1_bin(*(glob.escape(str(file)) for file in (path, bim, fam)), verbose=False, ref="a0")
-        if array.shape != shape:
-            raise InputError(f"{path} is sample-major, so its .bim and .fam may have no header or comment lines")
-        return spool_data_array(array, path, flip=False)
+def _transpose(path: Path, n_samples: int, n_variants: int) -> Reader:
+    """In a sample-major .bed, rows are samples, packed as variants are in the usual one."""
+    packed = np.memmap(path, np.uint8, "r", offset=len(SAMPLE_MAJOR), shape=(n_samples, packed_width(n_variants)))
+    spool, step = Spool(path, n_samples), max(1, DENSE_BLOCK_BYTES // (16 * n_samples))
+    for start in range(0, packed.shape[1], step):
+        spool.append(np.ascontiguousarray(to_dense(packed[:, start : start + step], n_variants - 4 * start).T))
+    return spool.finish()

@@ -1,7 +1,6 @@
 """The (sample, variant) DataArrays of pandas-plink."""
 
 import logging
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,19 +36,19 @@ def open_data_array(array: "xarray.DataArray", *, counted_allele: str | None = N
         effect_allele=text["a0"],
         other_allele=text["a1"],
     )
-    spool = spool_data_array(array, _NAME, flip=(counted_allele or _counted_allele(array)) == "a1")
+    spool = _spool(array, flip=(counted_allele or _counted_allele(array)) == "a1")
     return Genotypes(samples, variants, spool, has_dosages=spool.has_dosages)
 
 
-def spool_data_array(array: "xarray.DataArray", source: Path | str, *, flip: bool) -> Spool:
+def _spool(array: "xarray.DataArray", *, flip: bool) -> Spool:
     """Compute the array once, block by block, since pandas-plink decodes too slowly for repeated passes."""
     values = array.transpose("variant", "sample").data
-    spool = Spool(source, values.shape[1])
+    spool = Spool(_NAME, values.shape[1])
     step = max(1, DENSE_BLOCK_BYTES // (4 * values.shape[1]))
     for start in range(0, len(values), step):
         counts = np.ascontiguousarray(values[start : start + step], np.float32)
         if ((counts < 0) | (counts > 2)).any():
-            raise InputError(f"{source} holds values outside 0 to 2: give allele counts, with NaN where missing")
+            raise InputError(f"{_NAME} holds values outside 0 to 2: give allele counts, with NaN where missing")
         spool.append(2 - counts if flip else counts)
     return spool.finish()
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 from uuid import uuid4
 
@@ -22,11 +22,12 @@ from dask.task_spec import DataNode
 from threadpoolctl import threadpool_limits
 
 from gwas_mcei.errors import InputError, import_extra
-from gwas_mcei.progress import progress_bar
+from gwas_mcei.progress import progress_bar, signs_of_life
 
 DEFAULT_MEMORY, LEAST_MEMORY = 8 << 30, 512 << 20
 CONNECT_SECONDS = 15
 LARGE_MATRIX = 3000
+OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 @dataclass
@@ -124,6 +125,7 @@ def open_runtime(
     with ExitStack() as stack:
         earlier = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else threads
         stack.callback(lambda: "torch" in sys.modules and sys.modules["torch"].set_num_threads(earlier))
+        stack.enter_context(signs_of_life())
         stack.enter_context(threadpool_limits(1, user_api="blas"))
         pool = ThreadPoolExecutor(threads)
         stack.callback(pool.shutdown, cancel_futures=True)
@@ -139,15 +141,27 @@ def granted_cores() -> int:
 
 
 def granted_memory() -> int:
-    """Return the bytes that the machine, a container or Slurm allows."""
+    """Return the bytes that the machine, a container or a batch scheduler allows."""
     limits = [psutil.virtual_memory().total]
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+    for path in _cgroup_memory_limits():
         with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
     for name, copies in (("SLURM_MEM_PER_NODE", 1), ("SLURM_MEM_PER_CPU", granted_cores())):
         with suppress(KeyError, ValueError):
             limits.append(int(os.environ[name]) * copies << 20)
     return min(limit for limit in limits if limit > 0)
+
+
+def _cgroup_memory_limits() -> Iterator[Path]:
+    """Yield the files that may limit this process's cgroup, or any above it. Version 2 names no controllers."""
+    lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        own = PurePosixPath(group.lstrip("/"))
+        for folder in own, *own.parents:
+            if not controllers:
+                yield from (CGROUP_ROOT / folder / name for name in ("memory.max", "memory.high"))
+            elif "memory" in controllers.split(","):
+                yield CGROUP_ROOT / "memory" / folder / "memory.limit_in_bytes"
 
 
 def parse_memory(memory: int | str) -> int:

@@ -27,8 +27,7 @@ def edit(path, change):
 
 @pytest.mark.parametrize("n_samples", [1, 2, 3, 4, 101])
 def test_any_bytes_decode_as_in_pandas_plink(n_samples, tmp_path):
-    from pandas_plink import read_plink1_bin
-
+    read_plink1_bin = pytest.importorskip("pandas_plink").read_plink1_bin
     bed = write_bed(make_cohort(30, n_samples), tmp_path / "c")
     content = np.random.default_rng(0).integers(0, 256, (30, (n_samples + 3) // 4), np.uint8)
     content[:, -1] &= 255 >> 2 * (-n_samples % 4)
@@ -38,8 +37,7 @@ def test_any_bytes_decode_as_in_pandas_plink(n_samples, tmp_path):
 
 @pytest.mark.parametrize("ref", ["a0", "a1"])
 def test_a_data_array_gives_the_counts_of_its_bed(ref, bed):
-    from pandas_plink import read_plink1_bin
-
+    read_plink1_bin = pytest.importorskip("pandas_plink").read_plink1_bin
     array, expected = read_plink1_bin(str(bed), verbose=False, ref=ref), open_genotypes(bed)
     genotypes = open_genotypes(array)
     assert_array_equal(all_counts(genotypes), COHORT.counts)
@@ -51,6 +49,11 @@ def test_a_data_array_gives_the_counts_of_its_bed(ref, bed):
         open_genotypes(array - 1)
     with pytest.raises(InputError, match="coordinates"):
         open_genotypes(array.drop_vars("chrom"))
+
+
+def test_a_sample_major_bed_is_read_in_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("gwas_mcei.genotypes.bed.DENSE_BLOCK_BYTES", 2000)
+    assert_array_equal(all_counts(open_genotypes(write_bed(COHORT, tmp_path / "c", sample_major=True))), COHORT.counts)
 
 
 def test_scattered_rows_equal_plain_indexing(tmp_path, monkeypatch):
