@@ -122,7 +122,10 @@ def open_bgen(path: Path, *, sample_file: Path | None = None, ref_first: bool = 
 
 
 def _open(path: Path) -> Any:
-    return import_extra("bgen", extra="bgen", purpose="Reading BGEN").BgenReader(path, delay_parsing=True)
+    bgen = import_extra("bgen", extra="bgen", purpose="Reading BGEN")
+    # The library calls `logging.debug`, which gives the root logger a handler that repeats every line of ours.
+    bgen.reader.logging = bgen.index.logging = logging.getLogger("bgen")
+    return bgen.BgenReader(path, delay_parsing=True)
 
 
 def _samples(path: Path, embedded: list[str] | None, n_samples: int, sample_file: Path | None) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from gwas_mcei.genotypes.metadata import VariantCollector, check_counts, sample_
 from gwas_mcei.genotypes.packing import to_packed
 from gwas_mcei.genotypes.ploidy import survey_rows, with_ploidy
 from gwas_mcei.genotypes.source import Genotypes
+from gwas_mcei.genotypes.vcz_chunks import Chunk, absent_chunks, lost_chunk, unwritten_chunks
 
 _FORM = "VCF Zarr"
 _CACHED_CHUNKS = 4
@@ -25,14 +26,14 @@ _CACHED_CHUNKS = 4
 class VczReader:
     """Decodes whole rows of chunks, and keeps the last few for neighbouring reads."""
 
-    def __init__(self, path: Path, metadata: WatchedFile) -> None:
-        self._path, self._metadata = path, metadata
+    def __init__(self, path: Path, metadata: WatchedFile, unwritten: dict[str, frozenset[Chunk]]) -> None:
+        self._path, self._metadata, self._unwritten = path, metadata, unwritten
         self._lock = threading.Lock()
         self._decoded: Callable[[int], np.ndarray] = lru_cache(_CACHED_CHUNKS)(self._decode)
         self._group: Any = None
 
-    def __reduce__(self) -> tuple[type, tuple[Path, WatchedFile]]:
-        return type(self), (self._path, self._metadata)
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self._path, self._metadata, self._unwritten)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         with self._metadata.unchanged(), read_as(self._path, _FORM):
@@ -48,8 +49,9 @@ class VczReader:
 
     def _decode(self, start: int) -> np.ndarray:
         rows = slice(start, start + self._calls.chunks[0])
-        for array in self._calls, self._dosages:
-            _check_chunks(self._path, array, rows)
+        for array in [self._calls] if self._dosages is None else [self._calls, self._dosages]:
+            if gone := {*absent_chunks(self._path, array, rows)} - self._unwritten[array.basename]:
+                raise lost_chunk(self._path, array, min(gone), "it was there when the run began")
         calls = self._calls[rows]
         dosages = np.empty((len(calls), 0)) if self._dosages is None else self._dosages[rows]
         dosages = dosages.reshape(*dosages.shape[:2], -1)[:, :, 0] if dosages.ndim == 3 else dosages
@@ -67,8 +69,7 @@ def open_vcz(path: Path) -> Genotypes:
         group: Any = zarr.open_group(path, mode="r")
         calls, dosages = _call_arrays(group)
         check_counts(path, n_variants=calls.shape[0], n_samples=calls.shape[1])
-        for name in "call_genotype", "call_DS", "sample_id", "variant_position", "variant_allele":
-            _check_chunks(path, group.get(name), slice(None))
+        unwritten = unwritten_chunks(path, group)
         samples = sample_table(path, iid=_text(group["sample_id"][:]))
         contigs = _text(group["contig_id"][:] if "contig_id" in group else np.array(group.attrs["contigs"]))
         variants = VariantCollector(path)
@@ -84,7 +85,7 @@ def open_vcz(path: Path) -> Genotypes:
         if dosages is not None and dosages.shape[:2] != calls.shape[:2]:
             raise InputError(f"{path}: call_DS and call_genotype differ in shape")
         metadata = path / "call_genotype" / ("zarr.json" if calls.metadata.zarr_format == 3 else ".zarray")
-        reader = VczReader(path, WatchedFile.at(metadata))
+        reader = VczReader(path, WatchedFile.at(metadata), unwritten)
         table = variants.table()
         survey = survey_rows(table, lambda rows: called_copies(calls.oindex[rows]))
     has_dosages = dosages is not None or calls.shape[2] > 2
@@ -94,19 +95,6 @@ def open_vcz(path: Path) -> Genotypes:
 
 def _call_arrays(group: Any) -> tuple[Any, Any]:
     return group["call_genotype"], group.get("call_DS")
-
-
-def _check_chunks(path: Path, array: Any, rows: slice) -> None:
-    """zarr reads a lost chunk as the fill value, which for calls means the reference allele."""
-    if array is None:
-        return
-    sizes = array.shards or array.chunks
-    start, stop, _ = rows.indices(array.shape[0])
-    others = [-(-length // size) for length, size in zip(array.shape[1:], sizes[1:], strict=True)]
-    for first in range(start // sizes[0], -(-stop // sizes[0])):
-        for rest in np.ndindex(*others):
-            if not (chunk := path / array.path / array.metadata.encode_chunk_key((first, *rest))).exists():
-                raise InputError(f"{chunk} is missing: copy the folder again, or write it with write_empty_chunks on")
 
 
 def _text(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """What is particular to VCF, VCF Zarr, BGEN and PGEN."""
 
 import pickle
+import subprocess
+import sys
 import tempfile
 
 import numpy as np
@@ -103,7 +105,7 @@ def test_vcf_spool_has_no_name_and_tells_workers_what_to_do(tmp_path, monkeypatc
         pickle.loads(pickled).read(COHORT.rows)
 
 
-def test_vcz_marks_multiallelic_rows_and_misses_no_chunk(tmp_path):
+def test_vcz_marks_multiallelic_rows(tmp_path):
     import zarr
 
     path = write_vcz(COHORT, tmp_path / "c")
@@ -111,11 +113,6 @@ def test_vcz_marks_multiallelic_rows_and_misses_no_chunk(tmp_path):
     genotypes = open_genotypes(path, format="vcf")
     assert np.flatnonzero(genotypes.variants["multiallelic"]).tolist() == [40]
     assert_array_equal(all_counts(genotypes), np.where(COHORT.rows[:, None] == 40, NAN, COHORT.counts))
-    unread = open_genotypes(path)
-    (path / "call_genotype/1.1.0").unlink()
-    for attempt in lambda: open_genotypes(path), lambda: all_counts(unread):
-        with pytest.raises(InputError, match=r"1\.1\.0 is missing"):
-            attempt()
 
 
 def test_bgen_ploidy_phase_alleles_and_order(tmp_path):
@@ -138,6 +135,13 @@ def test_bgen_ploidy_phase_alleles_and_order(tmp_path):
     assert first.variants.iloc[0].tolist() == ["X", "name", 9, "G", "A", False]
     assert second.variants.iloc[0].tolist() == ["X", "name", 9, "A", "G", False]
     assert first.variants["multiallelic"].tolist() == [False, True, False, False, False]
+
+
+def test_bgen_leaves_each_log_line_single(tmp_path):
+    path = write_bgen(COHORT, tmp_path / "c")
+    assert path.with_suffix(".bgen.bgi").exists()
+    command = [sys.executable, "-m", "gwas_mcei", "convert", "--bgen", path, "--out", tmp_path / "store"]
+    assert subprocess.run(command, capture_output=True, text=True).stderr.count("Wrote 23 samples") == 1
 
 
 def test_bgen_sample_files(tmp_path):
