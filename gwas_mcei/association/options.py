@@ -24,6 +24,8 @@ SAMPLES, CONFOUNDER, TRAITS, VARIANTS, TESTS, RUNNING = (
     "tests",
     "running",
 )
+# These say how to read the inputs, so each step takes them and no model settles them.
+INPUTS = "inputs"
 
 
 def _option(stage: str, default: Any, summary: str, **parsing: Any) -> Any:
@@ -55,6 +57,8 @@ class Options:
     encoder: str = _option(CONFOUNDER, "linear", "the confounder's encoder", choices=("linear", "mlp"))
     decoder: str = _option(CONFOUNDER, "gaussian", "the confounder's decoder", choices=("gaussian", "binomial"))
     seed: int = _option(CONFOUNDER, 0, "seed of every random choice", limits=(0, 2**63 - 1), type=int)
+
+    sex: Table = _option(INPUTS, None, "table of samples' sexes (default: the genotypes')", metavar="FILE")
 
     keep: Table = _option(SAMPLES, None, "samples to keep", metavar="FILE")
     remove: Table = _option(SAMPLES, None, "samples to remove", metavar="FILE")

@@ -13,9 +13,10 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.chromosomes import AUTOSOME, UNPLACED
 from gwas_mcei.genotypes.runtime import Runtime
 from gwas_mcei.genotypes.selection import find_variants, on_chromosomes, sample_missingness
-from gwas_mcei.genotypes.source import Genotypes
+from gwas_mcei.genotypes.source import UNKNOWN_SEX, Genotypes
 from gwas_mcei.tables.covariates import Covariates, load_covariates
 from gwas_mcei.tables.samples import match_samples, read_sample_list
+from gwas_mcei.tables.sexes import load_sexes
 from gwas_mcei.tables.traits import Trait, load_traits
 from gwas_mcei.tables.variant_lists import read_variant_list
 
@@ -55,6 +56,17 @@ class Tables:
 def as_source(value: Any) -> Any:
     """Return a path of any kind as a Path, and anything else as it is."""
     return Path(value) if isinstance(value, os.PathLike) else value
+
+
+def with_sexes(genotypes: Genotypes, options: Options) -> Genotypes:
+    """Return the genotypes with the sexes that `--sex` gives. Other samples keep their own."""
+    if options.sex is None:
+        return genotypes
+    given, own = load_sexes(as_source(options.sex), genotypes), genotypes.samples["sex"].to_numpy()
+    sexes = np.where(given == UNKNOWN_SEX, own, given).astype(np.int8)
+    if changed := int(np.sum((own != UNKNOWN_SEX) & (own != sexes))):
+        log.warning("--sex overrides the sex that the genotypes give for %d samples", changed)
+    return replace(genotypes, samples=genotypes.samples.assign(sex=sexes))
 
 
 def select_variants(genotypes: Genotypes, options: Options) -> Selection:
