@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from gwas_mcei.association.model import Model as Model
     from gwas_mcei.association.model import load_model as load_model
     from gwas_mcei.association.options import Options as Options
-    from gwas_mcei.association.scanning import Scan as Scan
     from gwas_mcei.errors import InputError as InputError
     from gwas_mcei.genotypes.formats import open_genotypes as open_genotypes
     from gwas_mcei.genotypes.source import Genotypes as Genotypes
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from gwas_mcei.results.files import read_results as read_results
     from gwas_mcei.results.gather import gather as gather
     from gwas_mcei.results.page import report as report
+    from gwas_mcei.results.scan import Scan as Scan
     from gwas_mcei.results.ssf import export as export
     from gwas_mcei.simulate.cohort import simulate_cohort as simulate_cohort
 
@@ -31,7 +31,7 @@ _HOMES = {
     "open_genotypes": "genotypes.formats",
     "convert": "genotypes.store",
     "Options": "association.options",
-    "Scan": "association.scanning",
+    "Scan": "results.scan",
     "Model": "association.model",
     "fit": "association.api",
     "scan": "association.api",
@@ -45,6 +45,10 @@ _HOMES = {
     "MCEI": "outcome.estimator",
 }
 __all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

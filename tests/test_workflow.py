@@ -52,6 +52,22 @@ def test_the_workflow_runs_once_keeps_the_confounder_and_scatters(tmp_path):
     pd.testing.assert_frame_equal(read_results(results / f"mcei/{stem}.tsv"), one_step, rtol=1e-4, atol=1e-4)
 
 
+def test_names_stay_text_and_every_file_that_a_job_reads_is_an_input(tmp_path):
+    read = ["g.pgen", "g.pvar.zst", "g.psam", "a.bgen", "a.sample", "p", "gone.txt", "ids.txt", "k.grm.bin", "k.grm.id"]
+    for name in read:
+        (tmp_path / name).touch()
+    (tmp_path / "study.yaml").write_text(
+        "{pfile: g, test_bgen: [a.bgen], pheno: p, pheno_name: [21001_0_0, 250.10, no], methods: [lmm],"
+        " trait_options: --remove=gone.txt --kinship k, test_options: --extract ids.txt}"
+    )
+    settings = ["--configfile", "study.yaml", "--config", "label_name=1.50"]
+    plan = snakemake(tmp_path, "results/lmm/report.html", "--dry-run", "--printshellcmds", *settings)
+    inputs = {name for line in plan.splitlines() if "input:" in line for name in line.replace(",", " ").split()}
+    assert inputs >= set(read)
+    assert "--pheno-name=21001_0_0,250.10,no " in plan and "--label-name=1.50 " in plan
+    assert "--memory $((4000 * 75 / 100))M" in plan
+
+
 def test_the_workflow_passes_the_linter_and_refuses_a_mistyped_setting(tmp_path):
     snakemake(tmp_path, "--lint", "--configfile", SNAKEFILE.parent / "config/example.yaml")
     assert "'covars' was unexpected" in snakemake(tmp_path, "--config", "bfile=a", "covars=b", succeeds=False)

@@ -5,20 +5,33 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from gwas_mcei.association.inputs import DATA_OPTIONS, input_files
 from gwas_mcei.association.model import MODEL_RECORD, MODEL_VERSION, Model, load_model, model_files
 from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TESTS, TRAITS, Options, PathLike, flag, names_in
-from gwas_mcei.association.scanning import Scan, scan_model
+from gwas_mcei.association.scanning import scan_model
 from gwas_mcei.association.steps import fit_model, open_study, place_samples, refuse_settled
 from gwas_mcei.association.study import as_source, read_tables
 from gwas_mcei.association.workspace import open_workspace
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.publishing import PRIVATE_WORK, Product
+from gwas_mcei.files.records import load_record, save_record
 from gwas_mcei.genotypes.formats import GenotypeSource
 from gwas_mcei.results.files import SUFFIXES, file_stems
-from gwas_mcei.results.folder import CONFOUNDERS, REPORT, load_record, save_record, scan_files
+from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD, SCAN, report_files
+from gwas_mcei.results.scan import Scan
 from gwas_mcei.tables.labels import load_labels
 
 log = logging.getLogger(__name__)
+
+_LISTS = ("keep", "remove", "extract", "exclude")
+MODEL = Product(
+    MODEL_RECORD,
+    lambda folder: [*model_files(load_record(folder / MODEL_RECORD, newest=MODEL_VERSION)), MODEL_RECORD],
+    results=r".*\.npz",
+    work=PRIVATE_WORK,
+)
 
 
 def fit(
@@ -34,27 +47,28 @@ def fit(
     Any field of `Options` can be given as a keyword. With `model`, its confounder is reused. With `out`, the result
     is saved in that folder.
     """
-    options, given = replace(options or Options(), **changes), None if model is None else load_model(model)
+    options = _options(options, changes)
     has_traits = options.pheno is not None or options.pheno_name is not None
     if misplaced := options.changed(TESTS):
         raise InputError(f"{flag(misplaced[0])} is an option of scan, not of fit")
     for option in [] if has_traits else options.changed(TRAITS):
         if option.name != "method" or options.method in ("lmm", "linear"):
             raise InputError(f"{flag(option)} bears on traits: give them with --pheno or --pheno-name")
-    with open_study(genotypes, options, given) as study:
-        with study.reading_tables():
-            tables = read_tables(study.genotypes, options) if has_traits else None
-        with open_workspace(out) as workspace:
-            previous = workspace.out and workspace.out / MODEL_RECORD
-            earlier = model_files(load_record(previous, newest=MODEL_VERSION)) if previous and previous.exists() else []
+    # The folder is opened first: it may be the model's own, with a publication to finish.
+    with open_workspace(out, MODEL, input_files(options)) as workspace:
+        given, output = None if model is None else load_model(model), workspace.output
+        if output:
+            output.check_room([MODEL_RECORD])
+        with open_study(genotypes, options, given) as study:
+            with study.reading_tables():
+                tables = read_tables(study.genotypes, options) if has_traits else None
             fitted, _ = fit_model(study, tables, given, workspace, is_scan=False)
-            if workspace.out is None:
-                save_record(fitted.record, fitted.folder / MODEL_RECORD)
-                return fitted
-            workspace.check_room(model_files(fitted.record), earlier)
-            workspace.publish(fitted.folder, model_files(fitted.record), earlier, fitted.record, MODEL_RECORD)
-            log.info("Saved the model in %s", out)
-            return replace(fitted, folder=workspace.out)
+        save_record(fitted.record, fitted.folder / MODEL_RECORD)
+        if output is None:
+            return fitted
+        output.publish(fitted.folder, [*model_files(fitted.record), MODEL_RECORD])
+        log.info("Saved the model in %s", out)
+        return replace(fitted, folder=output.folder)
 
 
 def scan(
@@ -71,8 +85,8 @@ def scan(
     can be given as a keyword. With `model`, its confounder is reused, and so are its null models unless `pheno` is
     given. With `out`, files are written in that folder.
     """
-    options, given = replace(options or Options(), **changes), None if model is None else load_model(model)
-    with open_study(genotypes, options, given) as study:
+    options, given = _options(options, changes), None if model is None else load_model(model)
+    with open_workspace(out, SCAN, input_files(options)) as workspace, open_study(genotypes, options, given) as study:
         with study.reading_tables():
             if given and given.traits and options.pheno is None:
                 saved, tables, names = (
@@ -86,22 +100,34 @@ def scan(
             labels = None
             if options.labels is not None:
                 labels = load_labels(as_source(options.labels), study.genotypes, name=options.label_name)
-        files = {name: stem + SUFFIXES[options.out_format] for name, stem in file_stems(names).items()}
-        with open_workspace(out) as workspace:
-            written = [*files.values(), CONFOUNDERS] + [REPORT] * options.report
-            workspace.check_room(written, scan_files(workspace.out) if workspace.out else [])
-            fitted, places = saved or fit_model(study, tables, given, workspace, is_scan=True)
-            confounders, files = fitted.confounders, {name: files[name] for name in names if name in fitted.traits}
-            if labels is not None:
-                confounders["label"] = np.where(places >= 0, labels[places], "")
-            finished = scan_model(study, fitted, places, files, confounders, workspace)
-            if workspace.out is not None:
-                if options.report:
-                    from gwas_mcei.results.page import report
+            stems, output = file_stems(names), workspace.output
+            files = {name: stem + SUFFIXES[options.out_format] for name, stem in stems.items()}
+            if output:
+                drawn = report_files(stems.values(), "png") if options.report else []
+                output.check_room([*files.values(), CONFOUNDERS, RUN_RECORD, *drawn])
+        fitted, places = saved or fit_model(study, tables, given, workspace, is_scan=True)
+        confounders, files = fitted.confounders, {name: files[name] for name in names if name in fitted.traits}
+        if labels is not None:
+            confounders["label"] = np.where(places >= 0, labels[places], "")
+        finished = scan_model(study, fitted, places, files, confounders, workspace)
+        if output:
+            if options.report:
+                from gwas_mcei.results.page import Drawing, publish_report
 
-                    report(workspace.out, genotypes=study.genotypes)
-                log.info("Results are in %s", out)
-            return finished
+                publish_report(output, Drawing(), genotypes=study.genotypes)
+            log.info("Results are in %s", out)
+        return finished
+
+
+def _options(options: Options | None, changes: dict[str, Any]) -> Options:
+    """Apply the keywords. A Series is a table of one column, indexed by sample, unless the option takes a list."""
+    options = replace(options or Options(), **changes)
+    tables = {
+        name: value.tolist() if name in _LISTS else value.to_frame(f"{name}1" if value.name is None else value.name)
+        for name in DATA_OPTIONS
+        if isinstance(value := getattr(options, name), pd.Series)
+    }
+    return replace(options, **tables)
 
 
 def _saved_traits(model: Model, options: Options) -> list[str]:

@@ -15,6 +15,9 @@ from gwas_mcei.genotypes.source import Genotypes
 N_SENTINELS, N_STRUCTURE_VARIANTS, MOST_SAMPLES = 400, 1000, 2000
 LEAST_SHARED, LEAST_AGREEMENT = 3, 0.6
 LEAST_STRUCTURE = 0.05
+# The share of one person's calls that may be no better than chance, in files of different quality.
+LEAST_NOISE, MOST_NOISE = 0.05, 0.5
+FALSE_ALARMS = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +39,32 @@ def check_belonging(
     sentinels: Sentinels, confounder: Confounder, genotypes: Genotypes, places: np.ndarray, *, model: str
 ) -> None:
     """Refuse genotypes that contradict the model. `places` gives each model sample's number in them, or -1."""
-    present = np.flatnonzero(places >= 0)
-    present = present[evenly(len(present), MOST_SAMPLES)]
-    view, variants = genotypes.select_samples(places[present]), genotypes.variants
+    present, variants = np.flatnonzero(places >= 0), genotypes.variants
     near = variants[variants["position"].isin([int(key.split("\t")[1]) for key in sentinels.keys])]
     rows = pd.Series(near.index, _keys(near))
     rows = rows[~rows.index.duplicated(keep=False)].reindex(sentinels.keys)
     if rows.count() >= LEAST_SHARED:
-        saved = to_dense(sentinels.calls[rows.notna().to_numpy()], len(places))[:, present]
-        agreement = np.abs(
-            np.mean(_standardised(saved) * _standardised(_dense(view, rows.dropna().to_numpy(int))), axis=1)
-        )
-        if np.median(agreement) < LEAST_AGREEMENT:
+        calls, shared = sentinels.calls[rows.notna().to_numpy()], rows.dropna().to_numpy(int)
+        view, evidence, agreement = genotypes.select_samples(places[present]), np.zeros((3, len(present))), []
+        for part in np.array_split(np.arange(len(shared)), len(shared) // 32 + 1):
+            for saved, seen in zip(
+                to_dense(calls[part], len(places))[:, present], view.dense(shared[part]), strict=True
+            ):
+                correlation = np.mean(np.prod(_standardised(np.array([saved, seen])), axis=0))
+                evidence += _evidence(saved, seen if correlation >= 0 else 2 - seen)
+                agreement.append(abs(correlation))
+        log_odds, differing, by_chance = evidence
+        others = (log_odds > np.log(len(present) / FALSE_ALARMS)) & (differing > MOST_NOISE * by_chance)
+        if np.median(agreement) < LEAST_AGREEMENT and not others.any():
             raise InputError(f"{model} does not belong to these genotypes: the same sample IDs have other calls")
+        if others.any():
+            raise InputError(
+                f"{others.sum():,} of the {len(present):,} samples have other calls here than in {model}, "
+                f"such as {', '.join(view.samples['iid'][others][:3])}; correct their IDs, or fit again without them"
+            )
     elif confounder.dimension and genotypes.n_variants >= N_STRUCTURE_VARIANTS:
+        present = present[evenly(len(present), MOST_SAMPLES)]
+        view = genotypes.select_samples(places[present])
         # No variant is shared, but a strong first component must still show in any large set of common variants.
         expected = confounder.kinship_weights[0] * confounder.shares[0]
         counts = _dense(view, evenly(genotypes.n_variants, N_STRUCTURE_VARIANTS))
@@ -60,6 +75,22 @@ def check_belonging(
                 raise InputError(
                     f"{model} does not belong to these genotypes: they show none of its population structure"
                 )
+
+
+def _evidence(saved: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Compare one variant's calls; an uncertain dosage is no call.
+
+    Return for each sample the log likelihood ratio of its being someone else, whether its calls differ, and the
+    chance that they would if it were.
+    """
+    evidence, known = np.zeros((3, len(saved))), (np.abs(seen - np.rint(seen)) < 0.2) & ~np.isnan(saved)
+    before, now = np.rint(saved[known]).astype(int), np.rint(seen[known]).astype(int)
+    if len(now):
+        frequency, differs = np.bincount(now, minlength=3) / len(now), before != now
+        by_chance = 1 - frequency[before]
+        noise = np.clip(differs.sum() / max(by_chance.sum(), 1), LEAST_NOISE, MOST_NOISE)
+        evidence[:, known] = -np.log(noise + (1 - noise) * ~differs / frequency[now]), differs, by_chance
+    return evidence
 
 
 def _dense(genotypes: Genotypes, rows: np.ndarray) -> np.ndarray:

@@ -1,9 +1,6 @@
 """From a model to a finished scan: testing, keeping each trait's results as it finishes, and the run's record."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,42 +8,20 @@ import pandas as pd
 from gwas_mcei.association.model import Model, digest
 from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS
 from gwas_mcei.association.score import Thresholds
-from gwas_mcei.association.steps import Study
+from gwas_mcei.association.steps import Study, settled_options
 from gwas_mcei.association.testing import Testing, run_tests
 from gwas_mcei.association.workspace import Workspace, recall, remember
 from gwas_mcei.errors import InputError
-from gwas_mcei.results.files import STATUSES, ResultWriter, Statistics, read_results, write_table
-from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD, Record, scan_files, set_aside
+from gwas_mcei.files.records import Record, save_record
+from gwas_mcei.results.files import STATUSES, ResultWriter, Statistics, write_table
+from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD
 from gwas_mcei.results.inflation import lambda_gc
+from gwas_mcei.results.privacy import shareable
+from gwas_mcei.results.scan import ResultFiles, Scan
 
 log = logging.getLogger(__name__)
 
 _MODEL_ONLY = ("kinship_file", "digest", "columns")
-
-
-@dataclass(frozen=True, eq=False)
-class Scan:
-    """A finished scan: a table for each trait, each sample's z, and the contents of run.json."""
-
-    results: Mapping[str, pd.DataFrame]
-    confounders: pd.DataFrame
-    run: Record
-
-
-@dataclass(frozen=True)
-class ResultFiles(Mapping[str, pd.DataFrame]):
-    """Each trait's results, read from its file when asked for."""
-
-    paths: dict[str, Path]
-
-    def __getitem__(self, trait: str) -> pd.DataFrame:
-        return read_results(self.paths[trait])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.paths)
-
-    def __len__(self) -> int:
-        return len(self.paths)
 
 
 def scan_model(
@@ -58,7 +33,7 @@ def scan_model(
     workspace: Workspace,
 ) -> Scan:
     """Test the traits that `files` names, and publish the results if the workspace has an output folder."""
-    testing, out = _testing(study, model, places), workspace.out
+    testing, output = _testing(study, model, places), workspace.output
     inputs = testing.rows, testing.kinds, places, testing.sex, testing.thresholds
     folder = workspace.stage_folder("tests", digest(study.fingerprint, model.record["model_id"], files, *inputs))
     summaries = {name: recall(folder / f"{file}.json") for name, file in files.items() if (folder / file).exists()}
@@ -72,7 +47,7 @@ def scan_model(
                 log.warning("Skipped trait %s: %s", name, statistics)
                 continue
             summaries[name] = {"file": files[name], **_summarise(statistics)}
-            if out is None:
+            if output is None:
                 frames[name] = writer.frame(statistics)
             else:
                 writer.write(folder / files[name], statistics)
@@ -82,18 +57,15 @@ def scan_model(
         raise InputError(
             "no trait can be tested: " + "; ".join(f"{name}: {why}" for name, why in [*skipped.items()][:3])
         )
-    record = _run_record(study, model, {name: summaries[name] for name in files}) | {"skipped_traits": skipped}
-    if out is None:
+    record = _run_record(study, model, {name: summaries[name] for name in files})
+    record = shareable(record | {"skipped_traits": skipped})
+    if output is None:
         return Scan({name: frames[name] for name in files}, confounders, record)
     write_table(confounders, folder / CONFOUNDERS)
-    publish_scan(workspace, out, folder, [*files.values(), CONFOUNDERS], record)
-    return Scan(ResultFiles({name: out / file for name, file in files.items()}), confounders, record)
-
-
-def publish_scan(workspace: Workspace, out: Path, folder: Path, names: list[str], record: Record) -> None:
-    """Replace any earlier scan in `out`. One with results that this scan does not replace is moved, not lost."""
-    set_aside(out, names)
-    workspace.publish(folder, names, scan_files(out), record, RUN_RECORD)
+    save_record(record, folder / RUN_RECORD)
+    checksums = output.publish(folder, [*files.values(), CONFOUNDERS, RUN_RECORD])
+    results = ResultFiles({name: output.folder / file for name, file in files.items()}, checksums)
+    return Scan(results, confounders, record, output.folder)
 
 
 def _testing(study: Study, model: Model, places: np.ndarray) -> Testing:
@@ -126,7 +98,8 @@ def _run_record(study: Study, model: Model, summaries: dict[str, Record]) -> Rec
         if "ok" not in summary["status_counts"]:
             log.warning("%s: no variant could be tested (%s)", name, counts)
     record = study.record("scan") | {name: fitted[name] for name in ("model_id", "samples", "confounder")}
-    record["options"] |= {name: fitted["options"][name] for name in study.options.record(SAMPLES, CONFOUNDER, TRAITS)}
+    record["options"] |= settled_options(model, SAMPLES, CONFOUNDER, TRAITS)
+    record["model_chromosomes"] = fitted.get("chromosomes", list(fitted["groups"]["of_chromosome"]))
     record["inputs"] |= {name: fitted["inputs"][name] for name in ("pheno", "covar", "kinship", "keep", "remove")}
     record["warnings"] = list(dict.fromkeys([*fitted["warnings"], *record["warnings"]]))
     panel_counts = {name: number for name, number in fitted["variants"].items() if name.startswith("model")}

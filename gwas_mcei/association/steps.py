@@ -1,15 +1,14 @@
 """What `fit` and `scan` share: opening a study's inputs, and fitting its model."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from uuid import uuid4
 
 import numpy as np
 
 from gwas_mcei.association.identity import check_belonging
+from gwas_mcei.association.inputs import DATA_OPTIONS, content_digest, genotype_fingerprint
 from gwas_mcei.association.journal import Journal, versions
 from gwas_mcei.association.model import MODEL_VERSION, Model, digest
 from gwas_mcei.association.modelling import Modelling
@@ -17,16 +16,19 @@ from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS, Options, 
 from gwas_mcei.association.study import Selection, Tables, model_rows, select_samples, select_variants
 from gwas_mcei.association.workspace import Workspace
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.records import Record
 from gwas_mcei.genotypes.chromosomes import HUMAN_AUTOSOMES, autosome_count, chromosome_kinds
 from gwas_mcei.genotypes.formats import GenotypeSource, open_genotypes
+from gwas_mcei.genotypes.groups import chromosome_codes
 from gwas_mcei.genotypes.runtime import Runtime, open_runtime
 from gwas_mcei.genotypes.source import Genotypes
-from gwas_mcei.results.folder import Record
+from gwas_mcei.results.privacy import covariate_columns
 from gwas_mcei.tables.samples import match_samples
 
 log = logging.getLogger(__name__)
 
 FEW_MODEL_VARIANTS = 1000
+LEAST_CHROMOSOME_SHARE = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +81,7 @@ def open_study(source: GenotypeSource, options: Options, model: Model | None) ->
             genotypes = open_genotypes(source)
             kinds = chromosome_kinds(genotypes, autosomes=options.autosomes or _known_autosomes(model))
             selection = select_variants(genotypes, options)
-        states = [
-            (str(path), (stat := os.stat(path)).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path in genotypes.files
-        ]
-        # The same files can be opened with other samples, or with the other allele counted.
-        reading = "\t".join(genotypes.samples["iid"]), genotypes.variants.head(1).to_numpy().tolist()
-        fingerprint = digest(states or uuid4(), versions(), reading, genotypes.samples["sex"].to_numpy())
+        fingerprint = digest(genotype_fingerprint(genotypes), versions())
         yield Study(genotypes, kinds, selection, fingerprint, options, runtime, journal)
 
 
@@ -106,10 +103,25 @@ def place_samples(model: Model, genotypes: Genotypes) -> np.ndarray:
 
 def refuse_settled(options: Options, model: Model, *stages: str, allowed: tuple[str, ...] = ()) -> None:
     """Refuse options that the model has already settled in another way."""
-    record = options.record()
+    given, settled, digests = options.record(), settled_options(model, *stages), model.record.get("input_digests", {})
     for option in options.changed(*stages):
-        if option.name not in allowed and record[option.name] != model.record["options"].get(option.name):
+        if (name := option.name) in allowed:
+            continue
+        if digests.get(name) and (found := content_digest(options, name)):
+            if found != digests[name]:
+                raise InputError(
+                    f"{flag(option)} cannot change the model {model.folder}, which was fitted with other contents; "
+                    "give it to gwas-mcei fit"
+                )
+        elif given[name] != settled.get(name):
             raise InputError(f"{flag(option)} cannot change the model {model.folder}; give it to gwas-mcei fit")
+        elif name in DATA_OPTIONS:
+            log.warning("%s is not read, nor checked against the model's: the model keeps what it had", flag(option))
+
+
+def settled_options(model: Model, *stages: str) -> Record:
+    """Return the options of some stages as the model has them. It may be older than an option."""
+    return {name: model.record["options"].get(name, default) for name, default in Options().record(*stages).items()}
 
 
 def fit_model(
@@ -136,9 +148,10 @@ def fit_model(
         if sample_counts["not_in_model"]:
             log.warning("%d samples are not in the model and are left out", sample_counts["not_in_model"])
     limits = (0.0, 0.0) if is_scan else (options.maf, 1 - options.geno)
+    settings = options.record(SAMPLES, CONFOUNDER, TRAITS)
     key = [
         study.fingerprint,
-        options.record(SAMPLES, CONFOUNDER, TRAITS),
+        {name: value for name, value in settings.items() if name not in DATA_OPTIONS},
         rows,
         samples,
         limits,
@@ -146,7 +159,8 @@ def fit_model(
     ]
     if tables is not None:
         tables = tables.of_samples(samples, kept)
-        key += [tables.covariates.values, tables.kinship, study.runtime.memory if method == "lmm" else None]
+        key += [tables.covariates.names, tables.covariates.values, tables.kinship, tables.kinship_rows]
+        key += [study.runtime.memory if method == "lmm" else None]
         key += [part for trait in tables.traits for part in (trait.name, trait.binary, trait.values)]
         sample_counts["missing_covariate"] = int(np.isnan(tables.covariates.values).any(axis=1).sum())
     folder = workspace.stage_folder("fit", digest(*key))
@@ -160,6 +174,9 @@ def fit_model(
     record: Record = study.record("fit") | {
         "format_version": MODEL_VERSION,
         "model_id": digest(method, cohort.confounder.z, [(name, entry["digest"]) for name, entry in entries.items()]),
+        # Not for run.json: the digest of a short list of IDs gives them away.
+        "input_digests": {name: content_digest(options, name) for name in settings if name in DATA_OPTIONS},
+        "chromosomes": _main_chromosomes(genotypes, rows),
         "samples": sample_counts | {"analysed": int(kept[samples].sum()), "related_pairs": len(cohort.relatives.first)},
         "variants": study.selection.counts | panel["variants"],
         "groups": panel["groups"],
@@ -168,11 +185,18 @@ def fit_model(
         "traits": entries,
         "skipped_traits": (tables.skipped if tables else {}) | faults,
     }
-    record["options"] |= {"method": method} | {
-        name: given.record["options"][name] for name in options.record(CONFOUNDER) if given and name != "seed"
-    }
+    if given:
+        record["options"] |= settled_options(given, CONFOUNDER) | {"seed": options.seed}
+    record["options"]["method"] = method
     _describe(record)
     return Model(folder, record, cohort, workspace.keeper), samples
+
+
+def _main_chromosomes(genotypes: Genotypes, rows: np.ndarray) -> list[str]:
+    """Return the chromosomes that a whole scan is expected to test. Small contigs are often not imputed."""
+    codes, names = chromosome_codes(genotypes.variants)
+    sizes = np.bincount(codes[rows], minlength=len(names))
+    return [name for name, size in zip(names, sizes, strict=True) if size > LEAST_CHROMOSOME_SHARE * len(rows)]
 
 
 def _describe(record: Record) -> None:
@@ -199,5 +223,5 @@ def _describe(record: Record) -> None:
             record["groups"]["cut_chromosome"],
         )
     for name, entry in record["traits"].items():
-        if entry["dropped_covariates"]:
-            log.warning("%s: dropped constant or redundant covariates %s", name, ", ".join(entry["dropped_covariates"]))
+        if dropped := covariate_columns(entry["dropped_covariates"]):
+            log.warning("%s: dropped constant or redundant covariates %s", name, ", ".join(dropped))

@@ -1,18 +1,22 @@
 """Manhattan, QQ and scatter plots. Points that would hide one another are drawn once, so size costs little."""
 
 from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 from scipy.special import betaincinv
 
 from gwas_mcei.results.figures import COLOURS, GREY, new_figure, shorten
-from gwas_mcei.results.genome import NO_POSITION, GenomeAxis
+from gwas_mcei.results.genome import GenomeAxis
 
 LOG_P = "\N{MINUS SIGN}log₁₀ p"
 _HEIGHT = 2.6
+_MOST_LABELS, _LABEL_GAP = 8, 4
 
 
 def thin(x: np.ndarray, y: np.ndarray, columns: int = 900, rows: int = 250) -> np.ndarray:
@@ -37,13 +41,18 @@ def manhattan(
     top = 1.12 * max(neg_log_10_p.max(), -np.log10(threshold))
     axes.set(ylim=(0, top), title=shorten(title, 80))
     _dots(axes, axis.x[list(leads)], neg_log_10_p[list(leads)], COLOURS[1], size=3.6)
-    labelled: list[tuple[float, float]] = []
-    for index, name in leads.items():
+    renderer, taken = FigureCanvasAgg(figure).get_renderer(), list[Bbox]()
+    for index, name in islice(leads.items(), 5 * _MOST_LABELS):
         x, y = float(axis.x[index]), float(neg_log_10_p[index])
-        if len(labelled) < 8 and all(abs(x - u) > 0.14 or abs(y - v) > 0.06 * top for u, v in labelled):
-            labelled.append((x, y))
-            side = "left" if x < 0.06 else "right" if x > 0.94 else "center"
-            axes.annotate(shorten(name, 20), (x, y), (0, 3), textcoords="offset points", ha=side, size=6)
+        side = "left" if x < 0.08 else "right" if x > 0.92 else "center"
+        label = axes.annotate(shorten(name, 20), (x, y), (0, 3), textcoords="offset points", ha=side, size=6)
+        box = label.get_window_extent(renderer).padded(_LABEL_GAP)
+        # A label that covered a stronger lead's dot would seem to name it.
+        if len(axes.texts) > _MOST_LABELS or box.count_overlaps(taken):
+            label.remove()
+        else:
+            taken.append(box)
+        taken.append(Bbox([axes.transData.transform((x, y))] * 2).padded(_LABEL_GAP))
     return figure
 
 
@@ -104,11 +113,7 @@ def _genome_figure(axis: GenomeAxis, width: float, height: float) -> tuple[Figur
             ticks[middle], free_from = label, middle + half
     axes.set_xticks(list(ticks), list(ticks.values()), size=6.5)
     axes.tick_params(axis="x", length=0)
-    axes.set(
-        xlim=(-0.005, 1.005),
-        xlabel="Chromosome" + ("   (?: no position)" if NO_POSITION in axis.names else ""),
-        ylabel=LOG_P,
-    )
+    axes.set(xlim=(-0.005, 1.005), xlabel="Chromosome", ylabel=LOG_P)
     return figure, axes
 
 

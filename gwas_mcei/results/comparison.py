@@ -11,20 +11,24 @@ import pandas as pd
 import polars as pl
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.publishing import Product, publishing
+from gwas_mcei.files.records import Record, load_record, save_record
 from gwas_mcei.results import association_plots as plots
 from gwas_mcei.results.figures import figure_style, save_figure
 from gwas_mcei.results.files import to_pandas, write_table
-from gwas_mcei.results.folder import describe_results, find_results, load_record, publishing, save_record
+from gwas_mcei.results.folder import check_rows, choose_trait, describe_results, find_results
 from gwas_mcei.results.genome import genome_axis
 from gwas_mcei.results.inflation import lambda_gc
 from gwas_mcei.results.leads import SIGNIFICANT, check_threshold
 from gwas_mcei.results.matching import match_variants
 from gwas_mcei.results.peers import Associations, read_associations
 from gwas_mcei.results.rendering import number, write_page
+from gwas_mcei.results.scan import Scan
 
 log = logging.getLogger(__name__)
 
 RECORD, PAGE = "comparison.json", "comparison.html"
+COMPARISON = Product(RECORD, lambda out: load_record(out / RECORD).get("files", []), results="pairs.tsv")
 _MAF_EDGES = (0, 0.01, 0.05, 0.2, 0.5)
 
 
@@ -60,7 +64,7 @@ class Comparison:
 
 
 def compare(
-    results: Sequence[str | Path | pd.DataFrame],
+    results: Sequence[str | Path | pd.DataFrame | Scan],
     out: str | Path | None = None,
     *,
     names: Sequence[str] | None = None,
@@ -69,21 +73,19 @@ def compare(
     window_kb: float = 1000,
     figure_format: str = "png",
 ) -> Comparison:
-    """Compare result files, scan folders or DataFrames with the first, and write tables and a page to `out` if given.
+    """Compare result files, scan folders, scans or DataFrames with the first; write tables and a page to any `out`.
 
-    `trait` picks a trait in scan folders. A locus joins variants with p below `threshold` within `window_kb`.
+    `trait` picks a trait in scans. A locus joins variants with p below `threshold` within `window_kb`.
     """
     check_threshold(threshold)
-    if isinstance(results, str | Path | pd.DataFrame) or len(results) < 2:
+    if isinstance(results, str | Path | pd.DataFrame | Scan) or len(results) < 2:
         raise InputError("compare needs at least two results")
     if names is not None and not len(names) == len(set(names)) == len(results):
         raise InputError(f"--names needs {len(results)} different names, one for each result")
     if not window_kb >= 0:
         raise InputError("--window-kb must not be negative")
-    sources = [item if isinstance(item, pd.DataFrame) else find_results(Path(item), trait) for item in results]
-    scans = [read_associations(source) for source in sources]
-    paths = [source if isinstance(source, Path) else Path("DataFrame") for source in sources]
-    names = names or _default_names(paths, scans)
+    scans, paths, runs = zip(*(_read(item, trait) for item in results), strict=True)
+    names = names or _default_names(paths, scans, runs)
     line = -np.log10(threshold)
     files = pd.DataFrame(
         {
@@ -118,13 +120,29 @@ def compare(
         shared.append(matched)
     comparison = Comparison(files, pd.DataFrame(pairs), pd.DataFrame(inflation), to_pandas(pl.concat(loci)))
     if out is not None:
-        _write(comparison, shared, Path(out), threshold=threshold, window_kb=window_kb, figure_format=figure_format)
+        with figure_style(figure_format), publishing(out, COMPARISON, inputs=paths) as draft:
+            _write(comparison, shared, draft, {"threshold": threshold, "window_kb": window_kb}, figure_format)
+        log.info("Wrote %s", Path(out, PAGE))
     return comparison
 
 
-def _default_names(paths: list[Path], scans: list[Associations]) -> list[str]:
+def _read(item: str | Path | pd.DataFrame | Scan, trait: str | None) -> tuple[Associations, Path, Record]:
+    """Return a result, where it comes from, and the record of its scan if it has one."""
+    if isinstance(item, pd.DataFrame):
+        return read_associations(item), Path("DataFrame"), {}
+    if isinstance(item, Scan):
+        trait = choose_trait(item.run, trait, item)
+        path = Path(item.folder or "", item.run["traits"][trait]["file"])
+        return read_associations(item.results[trait]), path, item.run
+    path = find_results(Path(item), trait)
+    scan, (run, _) = read_associations(path), describe_results(path)
+    check_rows(path, len(scan.table) + scan.untested, run)
+    return scan, path, run
+
+
+def _default_names(paths: Sequence[Path], scans: Sequence[Associations], runs: Sequence[Record]) -> list[str]:
     """Name results by method or tool; failing that by file, by folder, or by number."""
-    methods = [describe_results(path)[0].get("options", {}).get("method") for path in paths]
+    methods = [run.get("options", {}).get("method") for run in runs]
     tools = [method or scan.format for method, scan in zip(methods, scans, strict=True)]
     for names in (tools, [path.name for path in paths], [path.absolute().parent.name for path in paths]):
         if len(set(names)) == len(names):
@@ -178,6 +196,8 @@ def _loci(matched: pl.DataFrame, line: float, window: float) -> pl.DataFrame:
             snp=pl.col("snp").get(pl.col("best").arg_max()),
             reference_neg_log_10_p=pl.col("neg_log_10_p").max(),
             other_neg_log_10_p=pl.col("other_neg_log_10_p").max(),
+            reference_snp=pl.col("snp").get(pl.col("neg_log_10_p").arg_max()),
+            other_snp=pl.col("snp").get(pl.col("other_neg_log_10_p").arg_max()),
             best=pl.col("best").max(),
         )
         .sort("best", descending=True, maintain_order=True)
@@ -193,37 +213,27 @@ def _loci(matched: pl.DataFrame, line: float, window: float) -> pl.DataFrame:
 
 
 def _write(
-    comparison: Comparison,
-    shared: list[pl.DataFrame],
-    out: Path,
-    *,
-    threshold: float,
-    window_kb: float,
-    figure_format: str,
+    comparison: Comparison, shared: list[pl.DataFrame], draft: Path, settings: Record, figure_format: str
 ) -> None:
-    earlier = load_record(out / RECORD).get("files", []) if (out / RECORD).is_file() else []
-    with figure_style(figure_format), publishing(out, record=RECORD, replaces=earlier) as draft:
-        for name, table in vars(comparison).items():
-            write_table(table, draft / f"{name}.tsv")
-        figures = []
-        for place, (pair, matched) in enumerate(zip(comparison.pairs.itertuples(), shared, strict=True), 2):
-            names = (pair.reference, pair.other)
-            logs, effects = (
-                (matched[name].to_numpy(), matched[f"other_{name}"].to_numpy()) for name in ("neg_log_10_p", "beta")
-            )
-            scans = dict(zip(names, logs, strict=True))
-            axis = genome_axis(matched["chromosome"], matched["position"].to_numpy())
-            drawn = {
-                "manhattan": plots.mirrored_manhattan(axis, scans, threshold=threshold),
-                "qq": plots.qq(scans, title="QQ", size=(3.2, 3.2)),
-                "p": plots.scatter(*logs, names=names, title=f"{plots.LOG_P}: slope {pair.log_p_slope:.3f}"),
-            }
-            if not np.isnan(pair.beta_r):
-                drawn["beta"] = plots.scatter(*effects, names=names, title=f"Effects: slope {pair.beta_slope:.3f}")
-            paths = {kind: draft / "figures" / f"1-vs-{place}-{kind}.{figure_format}" for kind in drawn}
-            figures.append({kind: save_figure(figure, paths[kind]) for kind, figure in drawn.items()})
-        settings = {"threshold": threshold, "window_kb": window_kb}
-        write_page("comparison.html", draft / PAGE, figures=figures, **settings, **vars(comparison))
-        written = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
-        save_record({"command": "compare", **settings, "files": [*written, RECORD]}, draft / RECORD)
-    log.info("Wrote %s", out / PAGE)
+    for name, table in vars(comparison).items():
+        write_table(table, draft / f"{name}.tsv")
+    figures = []
+    for place, (pair, matched) in enumerate(zip(comparison.pairs.itertuples(), shared, strict=True), 2):
+        names = (pair.reference, pair.other)
+        logs, effects = (
+            (matched[name].to_numpy(), matched[f"other_{name}"].to_numpy()) for name in ("neg_log_10_p", "beta")
+        )
+        scans = dict(zip(names, logs, strict=True))
+        axis = genome_axis(matched["chromosome"], matched["position"].to_numpy())
+        drawn = {
+            "manhattan": plots.mirrored_manhattan(axis, scans, threshold=settings["threshold"]),
+            "qq": plots.qq(scans, title="QQ", size=(3.2, 3.2)),
+            "p": plots.scatter(*logs, names=names, title=f"{plots.LOG_P}: slope {pair.log_p_slope:.3f}"),
+        }
+        if not np.isnan(pair.beta_r):
+            drawn["beta"] = plots.scatter(*effects, names=names, title=f"Effects: slope {pair.beta_slope:.3f}")
+        paths = {kind: draft / "figures" / f"1-vs-{place}-{kind}.{figure_format}" for kind in drawn}
+        figures.append({kind: save_figure(figure, paths[kind]) for kind, figure in drawn.items()})
+    write_page("comparison.html", draft / PAGE, figures=figures, **settings, **vars(comparison))
+    written = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
+    save_record({"command": "compare", **settings, "files": [*written, RECORD]}, draft / RECORD)

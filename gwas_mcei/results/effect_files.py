@@ -8,12 +8,13 @@ import pandas as pd
 
 from gwas_mcei import __version__
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.publishing import Product, open_output, publishing
+from gwas_mcei.files.records import load_record, save_record
 from gwas_mcei.outcome.estimator import MCEI
 from gwas_mcei.outcome.preprocessing import prepare
 from gwas_mcei.results.effect_plots import forest_plot
 from gwas_mcei.results.figures import figure_style, save_figure
 from gwas_mcei.results.files import write_table
-from gwas_mcei.results.folder import load_record, publishing, save_record
 from gwas_mcei.results.model_plots import alpha_plot
 from gwas_mcei.tables.column import MINUS_NINE_CHOICES, check_choice, shown
 from gwas_mcei.tables.text import Table, TableSource, read_table
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 ID_COLUMNS = ("FID", "IID")
 RECORD = "effects.json"
 FILES = ("effects.tsv", "alpha.tsv", "forest.png", "alpha.png", RECORD)
+EFFECTS = Product(RECORD, lambda out: FILES if "dimension" in load_record(out / RECORD) else (), results="effects.tsv")
 
 
 def table_effects(
@@ -42,7 +44,9 @@ def table_effects(
     treatments: by default every column but the outcome, FID and IID. See `prepare` for the preprocessing.
     """
     out, model = Path(out), MCEI() if estimator is None else estimator
-    replaces = _earlier_files(out, table)
+    inputs = [] if isinstance(table, pd.DataFrame) else [Path(table)]
+    with open_output(out, EFFECTS, inputs=inputs) as output:
+        output.check_room(FILES)  # Before any work.
     values, response = _read_columns(read_table(table), outcome, treatments, minus_nine)
     steps = {"log": log, "impute": impute, "split_outcome": split_outcome}
     values, response = prepare(values, response, seed=model.random_state, **steps)
@@ -53,7 +57,7 @@ def table_effects(
     notes = _notes(model, outcome, response.max(), log=log, split_outcome=split_outcome)
     path = vars(model.alpha_path_)
     label = f"{outcome} above its mean" if split_outcome else outcome
-    with figure_style("png"), publishing(out, record=RECORD, replaces=replaces) as draft:
+    with figure_style("png"), publishing(out, EFFECTS, inputs=inputs) as draft:
         write_table(model.effects_, draft / "effects.tsv")
         write_table(pd.DataFrame(path), draft / "alpha.tsv")
         forest = forest_plot(model.effects_, outcome=label, binary=model.binary_, confidence=model.confidence)
@@ -73,18 +77,6 @@ def table_effects(
         save_record(record, draft / RECORD)
     logger.info("%s\nwrote %s", "\n".join(notes), out / "effects.tsv")
     return model
-
-
-def _earlier_files(out: Path, table: TableSource) -> tuple[str, ...]:
-    """Return the files that an earlier run left in `out`, and refuse before any work if others are in the way."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: is a file; --out names a folder")
-    present = [out / name for name in FILES if (out / name).exists()]
-    ours = (out / RECORD).is_file() and "dimension" in load_record(out / RECORD)
-    for path in present:
-        if not ours or (not isinstance(table, pd.DataFrame) and path.resolve() == Path(table).resolve()):
-            raise InputError(f"{path}: exists, and is not this command's to replace; choose another --out")
-    return FILES if ours else ()
 
 
 def _read_columns(

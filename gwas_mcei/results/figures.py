@@ -13,8 +13,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
-from gwas_mcei.atomic import staged
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.atomic import staged
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
 DPI = 300

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from gwas_mcei.atomic import staged
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.atomic import staged
 
 # A status's code is its place here.
 STATUSES = (

@@ -11,21 +11,17 @@ import numpy as np
 import polars as pl
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.publishing import open_output
+from gwas_mcei.files.records import Record, save_record
+from gwas_mcei.genotypes.chromosomes import canonical
 from gwas_mcei.results.files import STATUSES, VARIANT_COLUMNS, read_chunks, scan_results, write_results
-from gwas_mcei.results.folder import (
-    CONFOUNDERS,
-    RUN_RECORD,
-    Record,
-    load_run,
-    publishing,
-    save_record,
-    scan_files,
-    set_aside,
-)
+from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD, SCAN, check_rows, find_confounders, load_run
 from gwas_mcei.results.genome import chromosome_order
 from gwas_mcei.results.inflation import lambda_gc
 
 log = logging.getLogger(__name__)
+
+_FILTERS = ("mac", "maf", "geno", "min_info")
 
 
 @dataclass(frozen=True)
@@ -37,10 +33,11 @@ class _Stretch:
     length: int
 
 
-def gather(folders: Sequence[str | Path], out: str | Path) -> Path:
+def gather(folders: Sequence[str | Path], out: str | Path, *, partial: bool = False) -> Path:
     """Join scans of different files, chromosomes or regions into one scan folder, and return its path.
 
     Chromosomes and regions come out in genome order, whatever the order of `folders`; rows keep their order in each.
+    Unless the result is meant to be `partial`, each of the model's chromosomes must be in some part.
     """
     parts, out = [Path(folder) for folder in folders], Path(out)
     if not parts:
@@ -53,24 +50,31 @@ def gather(folders: Sequence[str | Path], out: str | Path) -> Path:
             raise InputError(f"{parts[0]} and {part} come from different models; scan every part with one --model")
         if _result_files(run) != _result_files(runs[0]):
             raise InputError(f"{parts[0]} and {part} differ in their traits or output format; scan every part alike")
+        if unlike := [flag for flag, value in _filters(run).items() if value != _filters(runs[0])[flag]]:
+            raise InputError(f"{parts[0]} and {part} differ in {unlike[0]}; scan every part with the same filters")
     files = _result_files(runs[0])
-    stretches = _plan([part / next(iter(files.values())) for part in parts])
+    stretches, chromosomes = _plan([part / next(iter(files.values())) for part in parts])
+    absent = ", ".join(name for name in runs[0].get("model_chromosomes", []) if name not in chromosomes)
+    if absent and not partial:
+        raise InputError(f"no part has chromosome {absent}, which the model has; add its part, or give --partial")
     order = list(dict.fromkeys([*(stretch.part for stretch in stretches), *range(len(parts))]))
     record = _joined_record([runs[index] for index in order])
     record["parts"] = [str(parts[index].absolute()) for index in order]
-    with publishing(out, record=RUN_RECORD, replaces=scan_files(out)) as draft:
+    with open_output(out, SCAN) as output:
+        output.check_room([*files.values(), CONFOUNDERS, RUN_RECORD])
+        draft = output.draft
         for name, file in files.items():
-            record["traits"][name] |= _recount(
-                [part / file for part in parts], [run["variants"]["selected"] for run in runs]
-            )
+            record["traits"][name] |= _recount([part / file for part in parts], runs)
             tables = [
                 scan_results(parts[one.part] / file, verbatim=True).slice(one.start, one.length) for one in stretches
             ]
             # Only parts with dosages have an info column.
             write_results(draft / file, pl.concat(tables, how="diagonal", parallel=False))
-        shutil.copyfile(parts[order[0]] / CONFOUNDERS, draft / CONFOUNDERS)
+        if confounders := find_confounders(parts[order[0]]):
+            (draft / CONFOUNDERS).parent.mkdir()
+            shutil.copyfile(confounders, draft / CONFOUNDERS)
         save_record(record, draft / RUN_RECORD)
-        set_aside(out, files.values())
+        output.publish()
     log.info("Gathered %s variants from %d scans in %s", f"{sum(one.length for one in stretches):,}", len(parts), out)
     return out
 
@@ -79,10 +83,16 @@ def _result_files(run: Record) -> dict[str, str]:
     return {name: trait["file"] for name, trait in run["traits"].items()}
 
 
-def _plan(files: list[Path]) -> list[_Stretch]:
-    """Return the parts' rows in genome order, and refuse parts that share a variant."""
+def _filters(run: Record) -> Record:
+    """Return the filters that parts must share. Each part may have its own list to exclude, but must have one."""
+    filters = {f"--{name.replace('_', '-')}": run["options"].get(name) for name in _FILTERS}
+    return filters | {"--exclude": run["inputs"].get("exclude") is not None}
+
+
+def _plan(files: list[Path]) -> tuple[list[_Stretch], set[str]]:
+    """Return the parts' rows in genome order and their chromosomes, and refuse parts that share a variant."""
     keys, position = list(VARIANT_COLUMNS.values()), pl.col("base_pair_location")
-    hashes, placed = [], []
+    hashes, placed, chromosomes = [], [], set[str]()
     for part, file in enumerate(files):
         table = pl.concat(
             chunk.select(pl.col("chromosome").cast(pl.Categorical), position, hash=pl.struct(keys).hash())
@@ -92,6 +102,7 @@ def _plan(files: list[Path]) -> list[_Stretch]:
         runs = table.group_by(pl.col("chromosome").rle_id().alias("run"), maintain_order=True).agg(
             pl.col("chromosome").first(), first=position.filter(position > 0).min().fill_null(0), length=pl.len()
         )
+        chromosomes.update(map(canonical, runs["chromosome"].unique()))
         if runs["chromosome"].is_duplicated().any():  # A part that is not grouped by chromosome stays whole.
             runs = runs.head(1).with_columns(length=len(table))
         start = 0
@@ -108,17 +119,16 @@ def _plan(files: list[Path]) -> list[_Stretch]:
         if last and (last.part, last.start + last.length) == (stretch.part, stretch.start):
             stretch = replace(stretches.pop(), length=last.length + stretch.length)
         stretches.append(stretch)
-    return stretches or [_Stretch(0, 0, 0)]
+    return stretches or [_Stretch(0, 0, 0)], chromosomes
 
 
-def _recount(files: list[Path], expected_rows: list[int]) -> Record:
+def _recount(files: list[Path], runs: list[Record]) -> Record:
     """Return one trait's counts and lambda GC over all parts, and refuse a file that has lost rows."""
     statuses: Counter[str] = Counter()
     logs = []
-    for file, expected in zip(files, expected_rows, strict=True):
+    for file, run in zip(files, runs, strict=True):
         table = pl.concat(read_chunks(file, ["neg_log_10_p_value"]))
-        if len(table) != expected:
-            raise InputError(f"{file}: has {len(table):,} rows, but its scan wrote {expected:,}; run that scan again")
+        check_rows(file, len(table), run)
         statuses.update(dict(table["status"].value_counts().iter_rows()))
         logs.append(table["neg_log_10_p_value"].to_numpy())
     inflation = lambda_gc(np.concatenate(logs))

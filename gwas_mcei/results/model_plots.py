@@ -7,19 +7,20 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from gwas_mcei.results.association_plots import thin
 from gwas_mcei.results.figures import COLOURS, GREY, new_figure, shorten
 from gwas_mcei.results.folder import Record
+from gwas_mcei.results.privacy import LEAST_POOL, pools
 
 _MAX_GROUPS = 20
 _MAX_BARS = 200
+_MAX_POOLS = 2000
 _SIZE = (3.2, 2.5)
 
 
 def model_figures(run: Record, z: np.ndarray, labels: pd.Series | None) -> dict[str, Figure]:
     """Return those of the figures that the scan's method gives data for."""
     confounder, figures = run.get("confounder") or {}, {}
-    if z.size:
+    if z.size and len(z) >= LEAST_POOL:
         figures["confounder"] = confounder_plot(z, labels)
     if confounder.get("alpha") and (confounder.get("alpha_path") or {}).get("alpha"):
         figures["alpha"] = alpha_plot(confounder["alpha_path"], confounder["alpha"])
@@ -34,28 +35,36 @@ def model_figures(run: Record, z: np.ndarray, labels: pd.Series | None) -> dict[
 
 
 def confounder_plot(z: np.ndarray, labels: pd.Series | None) -> Figure:
-    """Draw z1 against z2, and z3 against z4 if there are any. Numeric labels with many values get a colour scale."""
+    """Draw z1 against z2, and z3 against z4 if there are any, as the means of pools of like samples.
+
+    Numeric labels with many values get a colour scale.
+    """
     pairs = [(0, 1), (2, 3)] if z.shape[1] >= 4 else [(0, 1), (0, 2)] if z.shape[1] == 3 else [(0, 1)]
-    names = [f"z{number + 1}" for number in range(z.shape[1])]
-    if z.shape[1] == 1:
-        z, names = np.column_stack([z, np.arange(1, len(z) + 1)]), [*names, "Sample"]
+    z, names = z[:, :4], [f"z{number + 1}" for number in range(z.shape[1])] + ["Pool"]
     figure = Figure((3.8 * len(pairs) + 1.4, 3.4), layout="constrained")
     panels = figure.subplots(1, len(pairs), squeeze=False)[0]
     labels = pd.Series("", range(len(z))) if labels is None else labels.reset_index(drop=True)
     numbers = pd.to_numeric(labels, errors="coerce")
+    least = max(LEAST_POOL, len(z) // _MAX_POOLS)
     continuous = numbers.count() == labels.count() and numbers.nunique() > _MAX_GROUPS
-    groups = {"": np.flatnonzero(numbers.isna())} if continuous else _groups(labels)
-    size = float(np.clip(60 / len(z) ** 0.4, 1.8, 5))
-    for axes, (first, second) in zip(panels, pairs, strict=True):
-        for number, (name, members) in enumerate(groups.items()):
-            shown = members[thin(z[members, first], z[members, second], 400, 400)]
-            colour = GREY if continuous or name in ("(other)", "(none)") else COLOURS[number % len(COLOURS)]
-            marker = "o^s"[number // len(COLOURS)]
-            axes.plot(z[shown, first], z[shown, second], marker, color=colour, ms=size, alpha=0.75, rasterized=True)
-        if continuous:
-            points = axes.scatter(z[:, first], z[:, second], size**2, numbers, linewidths=0, rasterized=True)
-        axes.set(xlabel=names[first], ylabel=names[second])
-    if continuous:
+    groups = _groups(labels.where(labels.isna(), "") if continuous else labels)
+    if not groups:
+        groups, continuous = {"": np.arange(len(z))}, False
+    size, drawn = float(np.clip(120 / len(z) ** 0.4, 2.5, 5)), 0
+    for number, (name, members) in enumerate(groups.items()):
+        found = [members[pool] for pool in pools(z[members], min(least, len(members)))]
+        means = np.array([[*z[pool].mean(axis=0), drawn + place + 1] for place, pool in enumerate(found)])
+        drawn += len(found)
+        for axes, (first, second) in zip(panels, pairs, strict=True):
+            x, y = means[:, first], means[:, second]
+            if continuous and not name:
+                shades = [numbers[pool].mean() for pool in found]
+                points = axes.scatter(x, y, size**2, shades, linewidths=0, rasterized=True)
+            else:
+                colour = GREY if name in ("(other)", "(none)") else COLOURS[number % len(COLOURS)]
+                axes.plot(x, y, "o^s"[number // len(COLOURS)], color=colour, ms=size, alpha=0.75, rasterized=True)
+            axes.set(xlabel=names[first], ylabel=names[second])
+    if continuous and "" in groups:
         figure.colorbar(points, ax=panels)
     elif list(groups) != [""]:
         entries = [f"{shorten(name, 20)} ({len(members):,})" for name, members in groups.items()]
@@ -64,9 +73,12 @@ def confounder_plot(z: np.ndarray, labels: pd.Series | None) -> Figure:
 
 
 def _groups(labels: pd.Series) -> dict[str, np.ndarray]:
-    common = labels.value_counts().index[:_MAX_GROUPS]
+    """Return the members of the common labels. A rare one may be a person's name, and is not shown."""
+    counts = labels.value_counts()
+    common = counts.index[counts >= LEAST_POOL][:_MAX_GROUPS]
     named = labels.astype(str).where(labels.isin(common), "(other)").mask(labels.isna(), "(none)")
-    return {name: np.flatnonzero(named == name) for name in sorted(named.unique())}
+    groups = {name: np.flatnonzero(named == name) for name in sorted(named.unique())}
+    return {name: members for name, members in groups.items() if len(members) >= LEAST_POOL}
 
 
 def alpha_plot(path: Mapping[str, Sequence[float]], chosen: float) -> Figure:

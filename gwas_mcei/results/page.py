@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -13,17 +14,30 @@ import pandas as pd
 import polars as pl
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.publishing import Output, open_output
+from gwas_mcei.files.records import Record, load_record, save_record
 from gwas_mcei.genotypes.formats import open_genotypes
 from gwas_mcei.genotypes.source import Genotypes, MemoryReader
 from gwas_mcei.progress import progress_bar
 from gwas_mcei.results import association_plots, model_plots
 from gwas_mcei.results.figures import figure_style, save_figure
 from gwas_mcei.results.files import COLUMNS, STATUSES, format_p, read_chunks, read_table, to_pandas, write_table
-from gwas_mcei.results.folder import CONFOUNDERS, REPORT, Record, load_record, load_run, save_record, trait_stem
+from gwas_mcei.results.folder import (
+    CONFOUNDERS,
+    LD_RECORD,
+    REPORT,
+    SCAN,
+    check_rows,
+    find_confounders,
+    load_run,
+    trait_stem,
+)
 from gwas_mcei.results.genome import genome_axis
 from gwas_mcei.results.inflation import lambda_gc
 from gwas_mcei.results.leads import MAX_LEADS, SIGNIFICANT, SUGGESTIVE, Clumping, check_threshold, clump, genotype_rows
+from gwas_mcei.results.privacy import LEAST_POOL
 from gwas_mcei.results.rendering import write_page
+from gwas_mcei.results.scan import Scan
 from gwas_mcei.tables.labels import load_labels
 from gwas_mcei.tables.text import TableSource
 
@@ -31,8 +45,17 @@ log = logging.getLogger(__name__)
 
 # With more traits than this, the page shows smaller pictures and fewer leads of each.
 _FEW_TRAITS = 12
-_LD_RECORD = "clumped.json"
 _COMPANION = re.compile(r"\.(bim|fam|pvar|psam|sample|bgi)(\.gz|\.zst)?$")
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """The settings of a report."""
+
+    threshold: float = SIGNIFICANT
+    clump_r2: float = 0.1
+    clump_kb: float = 5000
+    figure_format: str = "png"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,45 +75,65 @@ class _Section:
 
 
 def report(
-    folder: str | Path,
+    folder: str | Path | Scan,
     *,
     genotypes: Genotypes | None = None,
     labels: TableSource | None = None,
     label_name: str | None = None,
-    threshold: float = SIGNIFICANT,
-    clump_r2: float = 0.1,
-    clump_kb: float = 5000,
-    figure_format: str = "png",
+    threshold: float = Drawing.threshold,
+    clump_r2: float = Drawing.clump_r2,
+    clump_kb: float = Drawing.clump_kb,
+    figure_format: str = Drawing.figure_format,
 ) -> Path:
     """Write report.html, figures/ and leads/ in a scan's folder, and return the page's path.
 
     Leads are clumped by LD in `genotypes`. Without them, saved leads are reused or the scan's inputs reopened; if those
     are gone, distance decides. `labels` is a sample table whose column `label_name` colours the confounder.
+    A `Scan` that has no folder is first saved in a new temporary one.
     """
-    folder = Path(folder)
+    if isinstance(folder, Scan):
+        folder = folder.folder or folder.save(tempfile.mkdtemp(prefix="gwas-mcei-"))
+    inputs = [Path(labels)] if isinstance(labels, str | Path) else []
+    with open_output(folder, SCAN, inputs=inputs) as output:
+        drawing = Drawing(threshold, clump_r2, clump_kb, figure_format)
+        publish_report(output, drawing, genotypes=genotypes, labels=labels, label_name=label_name)
+    return Path(folder, REPORT)
+
+
+def publish_report(
+    output: Output,
+    drawing: Drawing,
+    *,
+    genotypes: Genotypes | None,
+    labels: TableSource | None = None,
+    label_name: str | None = None,
+) -> None:
+    """Add the report to a scan's folder, which the caller has locked."""
+    folder, draft, threshold = output.folder, output.draft, drawing.threshold
     check_threshold(threshold)
-    clumping = Clumping(max(threshold, SUGGESTIVE), clump_r2, clump_kb)
-    run = load_run(folder)
-    samples = read_table(folder / CONFOUNDERS, text=("FID", "IID", "label")).rename(
-        columns={"FID": "fid", "IID": "iid"}
-    )
+    clumping = Clumping(max(threshold, SUGGESTIVE), drawing.clump_r2, drawing.clump_kb)
+    run, samples = load_run(folder), pd.DataFrame({"fid": [], "iid": []})
+    output.check_room([REPORT], adding=True)
+    if confounders := find_confounders(folder):
+        samples = read_table(confounders, text=("FID", "IID", "label")).rename(columns={"FID": "fid", "IID": "iid"})
+    elif labels is not None:
+        raise InputError(f"--labels needs the scan's samples, but {folder} has no {CONFOUNDERS}")
     colours = _labels(samples, labels, label_name)
-    finder = _LeadFinder(folder / "leads", clumping, cache(lambda: _analysed_genotypes(run, samples, genotypes)))
+    finder = _LeadFinder(output, clumping, cache(lambda: _analysed_genotypes(run, samples, genotypes)))
     few = len(run["traits"]) <= _FEW_TRAITS
-    sections = []
-    with figure_style(figure_format), progress_bar("Report", len(run["traits"])) as bar:
-        for name, record in run["traits"].items():
-            sections.append(_section(folder, name, record, finder, threshold, figure_format, 200 if few else 110))
+    sections, page_dpi = [], 200 if few else 110
+    with figure_style(drawing.figure_format), progress_bar("Report", len(run["traits"])) as bar:
+        for name in run["traits"]:
+            sections.append(_section(output, run, name, finder, drawing, page_dpi))
             bar.update()
+        z = samples.filter(regex=r"^z\d+$").to_numpy()
         figures = {
-            kind: save_figure(figure, folder / "figures" / f"{kind}.{figure_format}", page_dpi=200 if few else 110)
-            for kind, figure in model_plots.model_figures(
-                run, samples.filter(regex=r"^z\d+$").to_numpy(), colours
-            ).items()
+            kind: save_figure(figure, draft / "figures" / f"{kind}.{drawing.figure_format}", page_dpi=page_dpi)
+            for kind, figure in model_plots.model_figures(run, z, colours).items()
         }
     write_page(
         "report.html",
-        folder / REPORT,
+        draft / REPORT,
         run=run,
         sources=[path.name for path in _sources(run)],
         traits=sections,
@@ -100,9 +143,10 @@ def report(
         threshold=threshold,
         clumping=clumping,
         lead_rows=50 if few else 5,
+        least_pool=LEAST_POOL,
     )
+    output.publish(adding=True)
     log.info("Wrote %s", folder / REPORT)
-    return folder / REPORT
 
 
 def _labels(samples: pd.DataFrame, labels: TableSource | None, label_name: str | None) -> pd.Series | None:
@@ -130,6 +174,8 @@ def _analysed_genotypes(run: Record, samples: pd.DataFrame, genotypes: Genotypes
         except (InputError, OSError) as error:
             log.warning("Clumping by distance, since the genotypes cannot be opened: %s", error)
             return None
+    if samples.empty:  # The folder was shared without its samples.
+        return genotypes
     analysed = np.flatnonzero(genotypes.samples["iid"].isin(samples["iid"]))
     return genotypes.select_samples(analysed) if len(analysed) else None
 
@@ -137,15 +183,16 @@ def _analysed_genotypes(run: Record, samples: pd.DataFrame, genotypes: Genotypes
 class _LeadFinder:
     """Clumps and saves each trait's leads. A digest of what it clumped by LD tells when saved leads still hold."""
 
-    def __init__(self, folder: Path, clumping: Clumping, genotypes: Callable[[], Genotypes | None]) -> None:
-        self.folder, self.clumping, self.genotypes = folder, clumping, genotypes
-        self.digests = load_record(folder / _LD_RECORD).get("digests", {}) if (folder / _LD_RECORD).is_file() else {}
+    def __init__(self, output: Output, clumping: Clumping, genotypes: Callable[[], Genotypes | None]) -> None:
+        self.output, self.clumping, self.genotypes = output, clumping, genotypes
+        saved = output.folder / LD_RECORD
+        self.digests = load_record(saved).get("digests", {}) if saved.is_file() else {}
 
     def find(self, stem: str, hits: pl.DataFrame) -> tuple[pd.DataFrame, bool]:
         """Return the leads, and whether LD decided them."""
-        path = self.folder / f"{stem}.tsv"
-        if path.is_file() and self.digests.get(stem) == self._digest(hits, path):
-            return read_table(path, text=[name for name, kind in COLUMNS.items() if kind == pl.String]), True
+        saved, path = (folder / "leads" / f"{stem}.tsv" for folder in (self.output.folder, self.output.draft))
+        if saved.is_file() and self.digests.get(stem) == self._digest(hits, saved):
+            return read_table(saved, text=[name for name, kind in COLUMNS.items() if kind == pl.String]), True
         table = to_pandas(hits)
         genotypes = self.genotypes() if len(hits) else None
         rows = None if genotypes is None else genotype_rows(table, genotypes)
@@ -153,7 +200,7 @@ class _LeadFinder:
         write_table(leads.assign(p_value=[format_p(value, digits=6) for value in leads["neg_log_10_p_value"]]), path)
         if rows is not None:
             self.digests[stem] = self._digest(hits, path)
-            save_record({"digests": self.digests}, self.folder / _LD_RECORD)
+            save_record({"digests": self.digests}, self.output.draft / LD_RECORD)
         return leads, rows is not None or not len(hits)
 
     def _digest(self, hits: pl.DataFrame, path: Path) -> str:
@@ -161,16 +208,17 @@ class _LeadFinder:
         return hashlib.sha256((settings + hits.write_csv()).encode() + path.read_bytes()).hexdigest()
 
 
-def _section(
-    folder: Path, name: str, record: Record, finder: _LeadFinder, threshold: float, figure_format: str, page_dpi: int
-) -> _Section:
-    stem, log_p = trait_stem(record), pl.col("neg_log_10_p_value")
-    point_parts, hit_parts = [], []
-    for chunk in read_chunks(folder / record["file"]):
+def _section(output: Output, run: Record, name: str, finder: _LeadFinder, drawing: Drawing, page_dpi: int) -> _Section:
+    record, threshold, log_p = run["traits"][name], drawing.threshold, pl.col("neg_log_10_p_value")
+    stem, file = trait_stem(record), output.folder / record["file"]
+    point_parts, hit_parts, rows = [], [], 0
+    for chunk in read_chunks(file):
+        rows += len(chunk)
         chunk = chunk.filter(log_p.is_not_null())
         chromosome = pl.col("chromosome").cast(pl.Categorical)
         point_parts.append(chunk.select(chromosome, "base_pair_location", log_p.cast(pl.Float32)))
         hit_parts.append(chunk.filter(log_p > -np.log10(finder.clumping.p)).drop("status"))
+    check_rows(file, rows, run)
     points = pl.concat(point_parts)
     leads, by_ld = finder.find(stem, pl.concat(hit_parts))
     significant = leads[leads["neg_log_10_p_value"] > -np.log10(threshold)]
@@ -194,7 +242,7 @@ def _section(
         }
         for kind, figure in drawn.items():
             pictures[kind] = save_figure(
-                figure, folder / "figures" / f"{kind}-{stem}.{figure_format}", page_dpi=page_dpi
+                figure, output.draft / "figures" / f"{kind}-{stem}.{drawing.figure_format}", page_dpi=page_dpi
             )
     strongest = logs.max() if len(logs) else np.nan
     return _Section(name, stem, record, len(logs), strongest, leads, len(significant), by_ld, **pictures)

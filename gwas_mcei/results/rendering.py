@@ -7,7 +7,7 @@ import jinja2
 import pandas as pd
 
 from gwas_mcei import __version__
-from gwas_mcei.atomic import staged
+from gwas_mcei.files.atomic import staged
 from gwas_mcei.results.files import format_p
 
 
@@ -16,11 +16,18 @@ def number(value: Any, spec: str = ",") -> str:
     return "\N{EN DASH}" if isinstance(value, jinja2.Undefined) or pd.isna(value) else format(value, spec)
 
 
+def plural(count: int, noun: str) -> str:
+    """Return a noun in the form that follows this count."""
+    return noun if count == 1 else f"{noun}s"
+
+
 def write_page(template: str, path: Path, **values: Any) -> None:
     """Fill a template and write it, whole or not at all."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gwas_mcei.results"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(number=number, p_value=format_p)
+    environment.filters.update(
+        number=number, plural=plural, position=lambda value: number(value if value > 0 else None), p_value=format_p
+    )
     with staged(path) as draft:
         draft.write_text(environment.get_template(template).render(version=__version__, **values), encoding="utf-8")

@@ -12,9 +12,10 @@ import yaml
 
 from gwas_mcei import __version__
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.publishing import Product, publishing
 from gwas_mcei.genotypes.chromosomes import HUMAN_AUTOSOMES, canonical
 from gwas_mcei.results.files import COLUMNS, printable, read_chunks, write_text
-from gwas_mcei.results.folder import Record, describe_results, find_results, publishing
+from gwas_mcei.results.folder import Record, check_rows, describe_results, find_results
 
 log = logging.getLogger(__name__)
 
@@ -49,14 +50,19 @@ def export(
         raise InputError(f"{out}: a GWAS-SSF file's name must end in .tsv or .tsv.gz")
     if not genome_assembly.strip():
         raise InputError("--genome-assembly must name the build of the positions, such as GRCh38")
-    ours = sidecar.is_file() and f"analysis_software: {_SOFTWARE}".encode() in sidecar.read_bytes()
     run, trait = describe_results(source)
-    labels = {label for chunk in read_chunks(source, ["chromosome"]) for label in chunk["chromosome"].unique()}
+    labels, rows = set[str](), 0
+    for chunk in read_chunks(source, ["chromosome"]):
+        labels.update(chunk["chromosome"].unique())
+        rows += len(chunk)
+    check_rows(source, rows, run)
     codes = _chromosome_codes(
         labels, autosomes or run.get("autosomes") or run.get("options", {}).get("autosomes"), source
     )
     counts: Counter[str] = Counter(written=0)
-    with publishing(out.parent, record=sidecar.name, replaces=[out.name, sidecar.name] if ours else []) as draft:
+    signature = f"analysis_software: {_SOFTWARE}".encode()
+    product = Product(sidecar.name, lambda _: [out.name, sidecar.name] if signature in sidecar.read_bytes() else [])
+    with publishing(out.parent, product, inputs=[source]) as draft:
         write_text(draft / out.name, _rows(source, codes, counts), missing="#NA")
         left_out = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if reason != "written") or "none"
         if not counts["written"]:

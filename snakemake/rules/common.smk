@@ -1,16 +1,22 @@
 """Settings and helpers. Users' text reaches a command only as a list of words, quoted with :q."""
 
+import glob
 import json
+import os
+import re
 import shlex
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
 
-# Each format's option, and the endings of the files that a path of it stands for.
-ENDINGS = {"bfile": [".bed", ".bim", ".fam"], "pfile": [".pgen", ".psam"], "bgen": [""], "vcf": [""]}
+# Each format's option, and the endings of the files that a path of it stands for; some may be compressed.
+ENDINGS = {"bfile": [".bed", ".bim", ".fam"], "pfile": [".pgen", ".pvar", ".psam"], "bgen": [""], "vcf": [""]}
 STORE = "results/genotypes.zarr"
 CONFOUNDER = "results/models/confounder"
+# A job plans for less memory than it asks for: Python and its libraries need some too.
+PLAN_PERCENT = 75
 
 # Finds gwas-mcei beside snakemake in an environment that was not activated.
 shell.prefix(f'set -euo pipefail; export PATH="$PATH":{shlex.quote(str(Path(sys.executable).parent))}; ')
@@ -39,8 +45,27 @@ def extra(*keys):
 
 
 def genotype_files(format, paths):
-    endings = ENDINGS[format]
-    return [path.removesuffix(endings[0]) + ending for path in paths for ending in endings]
+    endings, files = ENDINGS[format], []
+    for path in paths:
+        for file in (path.removesuffix(endings[0]) + ending for ending in endings):
+            files.append(next(filter(os.path.exists, [file, f"{file}.zst", f"{file}.gz"]), file))
+        if format == "bgen" and Path(path).with_suffix(".sample").is_file():
+            files.append(str(Path(path).with_suffix(".sample")))
+        if os.path.isdir(path) and format == "vcf":
+            files += sorted(str(file) for file in Path(path).rglob("*") if file.is_file())
+    return files
+
+
+def option_files(*keys):
+    """Return the files that these settings' options name. A kinship may be named by its prefix, and have an ID file."""
+    words = [part for word in extra(*keys) for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    files = []
+    for option, word in pairwise(words):
+        files.append(path := os.path.expanduser(word))
+        if option == "--kinship":
+            stem = glob.escape(re.sub(r"\.(grm|rel)(\.\w+)?$", "", path))
+            files += [file for kind in ("grm", "rel", "[sc]XX") for file in glob.glob(f"{stem}.{kind}*")]
+    return sorted(set(filter(os.path.isfile, files)))
 
 
 def conda_env(wildcards):
@@ -53,7 +78,7 @@ def confounder_input(wildcards):
 
 
 def trait_tables(wildcards):
-    return listed("pheno") + listed("covar")
+    return listed("pheno") + listed("covar") + option_files("trait_options")
 
 
 def trait_options(wildcards):
@@ -86,6 +111,12 @@ def comparison_pages(wildcards):
         return []
     stems = set.intersection(*(scanned_traits(method) for method in METHODS))
     return [f"results/compare/{stem}/comparison.html" for stem in sorted(stems)]
+
+
+def trait_results(wildcards):
+    for method in METHODS:
+        scanned_traits(method)  # The files exist only once the scans have run.
+    return [f"results/{method}/{wildcards.trait}.tsv" for method in METHODS]
 
 
 def gemma_results(wildcards):

@@ -3,7 +3,7 @@
 
 rule convert:
     input:
-        lambda wildcards: genotype_files(FORMAT, listed(FORMAT)),
+        lambda wildcards: genotype_files(FORMAT, listed(FORMAT)) + option_files("convert_options"),
     output:
         directory(STORE),
     log:
@@ -21,7 +21,8 @@ rule convert:
 
 rule fit_confounder:
     input:
-        STORE,
+        lambda wildcards: option_files("fit_options"),
+        store=STORE,
     output:
         directory(CONFOUNDER),
     log:
@@ -34,8 +35,8 @@ rule fit_confounder:
     conda:
         conda_env
     shell:
-        "gwas-mcei fit --store {input:q} {params.options:q}"
-        " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"
+        "gwas-mcei fit --store {input.store:q} {params.options:q}"
+        " --threads {threads} --memory $(({resources.mem_mb} * {PLAN_PERCENT} / 100))M --out {output:q} > {log:q} 2>&1"
 
 
 rule fit_traits:
@@ -56,4 +57,4 @@ rule fit_traits:
         conda_env
     shell:
         "gwas-mcei fit --store {input.store:q} --method {wildcards.method} {params.options:q}"
-        " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"
+        " --threads {threads} --memory $(({resources.mem_mb} * {PLAN_PERCENT} / 100))M --out {output:q} > {log:q} 2>&1"

@@ -29,6 +29,7 @@ rule report_scan:
 rule compare:
     input:
         expand("results/{method}/run.json", method=METHODS),
+        scans=trait_results,
         gemma=gemma_results,
     output:
         report(
@@ -40,7 +41,6 @@ rule compare:
     log:
         "logs/compare/{trait}.log",
     params:
-        scans=lambda wildcards: [f"results/{method}/{wildcards.trait}.tsv" for method in METHODS],
         options=lambda wildcards: options("threshold"),
         out=subpath(output[0], parent=True),
     threads: 1
@@ -49,4 +49,4 @@ rule compare:
     conda:
         conda_env
     shell:
-        "gwas-mcei compare {params.scans:q} {input.gemma:q} {params.options:q} --out {params.out:q} > {log:q} 2>&1"
+        "gwas-mcei compare {input.scans:q} {input.gemma:q} {params.options:q} --out {params.out:q} > {log:q} 2>&1"

@@ -1,6 +1,6 @@
 """A scan for each method: in one job, or in parts that are then gathered.
 
-run.json tells the commands which files in a folder are theirs to replace, so `update` keeps it there for a rerun.
+`update` leaves run.json in place, so that a rerun keeps the earlier scan whole.
 """
 
 if not SCATTER:
@@ -9,6 +9,7 @@ if not SCATTER:
         input:
             confounder_input,
             trait_tables,
+            lambda wildcards: option_files("test_options"),
             store=STORE,
         output:
             update("results/{method}/run.json"),
@@ -24,13 +25,14 @@ if not SCATTER:
             conda_env
         shell:
             "gwas-mcei scan --store {input.store:q} --method {wildcards.method} {params.options:q} --no-report"
-            " --threads {threads} --memory {resources.mem_mb}M --out {params.out:q} > {log:q} 2>&1"
+            " --threads {threads} --memory $(({resources.mem_mb} * {PLAN_PERCENT} / 100))M --out {params.out:q} > {log:q} 2>&1"
 
 else:
 
     rule scan_part:
         input:
             part_files,
+            lambda wildcards: option_files("test_options"),
             model="results/models/{method}",
         output:
             directory("results/parts/{method}/{part}"),
@@ -45,7 +47,7 @@ else:
             conda_env
         shell:
             "gwas-mcei scan --model {input.model:q} {params.options:q} --no-report"
-            " --threads {threads} --memory {resources.mem_mb}M --out {output:q} > {log:q} 2>&1"
+            " --threads {threads} --memory $(({resources.mem_mb} * {PLAN_PERCENT} / 100))M --out {output:q} > {log:q} 2>&1"
 
     checkpoint gather:
         input:
@@ -62,4 +64,4 @@ else:
         conda:
             conda_env
         shell:
-            "gwas-mcei gather {input:q} --out {params.out:q} > {log:q} 2>&1"
+            "gwas-mcei gather {input:q} --partial --out {params.out:q} > {log:q} 2>&1"

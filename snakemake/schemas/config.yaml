@@ -4,7 +4,6 @@ type: object
 additionalProperties: false
 
 $defs:
-  # YAML and --config turn a name such as 21001 into a number.
   text: { type: [string, number], minLength: 1 }
   texts:
     type: [string, number, array]

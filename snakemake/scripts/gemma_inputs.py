@@ -8,7 +8,7 @@ import pandas as pd
 
 from gwas_mcei.genotypes.formats import open_genotypes
 from gwas_mcei.results.files import read_table
-from gwas_mcei.results.folder import CONFOUNDERS, load_run, trait_stem
+from gwas_mcei.results.folder import find_confounders, load_run, trait_stem
 from gwas_mcei.tables.covariates import covariate_basis, load_covariates
 from gwas_mcei.tables.traits import load_traits
 
@@ -25,7 +25,7 @@ covariates = load_covariates(
     options["covar"], genotypes, names=options["covar_name"], categorical=options["categorical"], minus_nine=minus_nine
 )
 
-analysed = read_table(folder / CONFOUNDERS, text=("FID", "IID", "label"))
+analysed = read_table(find_confounders(folder), text=("FID", "IID", "label"))
 used = pd.MultiIndex.from_frame(genotypes.samples[["fid", "iid"]]).isin(
     pd.MultiIndex.from_frame(analysed[["FID", "IID"]])
 )

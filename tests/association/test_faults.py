@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 import gwas_mcei
-from gwas_mcei.association.workspace import WORK, open_workspace
 from gwas_mcei.cli.main import main
+from gwas_mcei.files.publishing import open_output
+from gwas_mcei.results.folder import SCAN
 from tests.cohorts import assert_same
+from tests.folders import contents
 
 
 def command(cohort, out, *extra):
@@ -23,15 +25,11 @@ def command(cohort, out, *extra):
     ]
 
 
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file() and path.name != "run.json"}
-
-
 @pytest.fixture(scope="module")
 def finished(small, tmp_path_factory):
     out = tmp_path_factory.mktemp("finished")
     assert main(command(small, out)) == 0
-    assert sorted(path.name for path in out.iterdir()) == ["confounders.tsv", "disease.tsv", "run.json", "trait.tsv"]
+    assert sorted(contents(out)) == ["disease.tsv", "individual-level/confounders.tsv", "trait.tsv"]
     return out
 
 
@@ -65,7 +63,7 @@ def test_a_killed_scan_resumes_to_the_same_results(small, finished, tmp_path):
         "note = api.remember; api.remember = lambda *a: (note(*a), os.kill(os.getpid(), 9)); main(sys.argv[1:])"
     )
     assert subprocess.run([sys.executable, "-c", killer, *command(small, tmp_path)]).returncode == -signal.SIGKILL
-    assert [path.name for path in tmp_path.iterdir()] == [WORK]
+    assert [path.name for path in tmp_path.iterdir()] == ["individual-level"]
     assert main(command(small, tmp_path)) == 0
     assert contents(tmp_path) == contents(finished)
     assert "confounder" not in json.loads((tmp_path / "run.json").read_text())["seconds"]
@@ -77,7 +75,7 @@ def test_changed_options_do_not_reuse_interrupted_work(small, finished, tmp_path
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("gwas_mcei.association.scanning.publish_scan", interrupt)
+        patch.setattr("gwas_mcei.files.publishing.Output.publish", interrupt)
         assert main(command(small, tmp_path / "a", *change)) == 130
     assert main(command(small, tmp_path / "a")) == 0
     assert contents(tmp_path / "a") == contents(finished)
@@ -87,7 +85,7 @@ def test_a_changed_trait_does_not_reuse_interrupted_work(small, finished, tmp_pa
     pheno = tmp_path / "pheno.tsv"
     pheno.write_text(small.pheno.read_text().replace("\t-0.", "\t0."))
     with monkeypatch.context() as patch:
-        patch.setattr("gwas_mcei.association.scanning.publish_scan", lambda *_: sys.exit())
+        patch.setattr("gwas_mcei.files.publishing.Output.publish", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             main(command(small, tmp_path / "a", "--pheno", pheno))
     shutil.copy(small.pheno, pheno)
@@ -96,35 +94,28 @@ def test_a_changed_trait_does_not_reuse_interrupted_work(small, finished, tmp_pa
 
 
 @pytest.mark.parametrize("room", [20_000, 200_000])
-def test_a_full_disk_keeps_the_earlier_results(small, finished, tmp_path, room):
+def test_a_full_disk_keeps_the_earlier_results(small, finished, tmp_path, capsys, room):
     out, limits = shutil.copytree(finished, tmp_path / "out"), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
         status = main(command(small, out, "--method", "linear"))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert status == 2 and contents(out) == contents(finished)
+    assert status == 2 and contents(out).items() >= contents(finished).items()
+    assert f"File too large: '{out}" in capsys.readouterr().err.splitlines()[-1]
     assert (
         main(command(small, out, "--method", "linear"))
         == main(command(small, tmp_path / "b", "--method", "linear"))
         == 0
     )
-    assert contents(out) == contents(tmp_path / "b")
+    assert contents(out).items() >= contents(tmp_path / "b").items()
 
 
 def test_two_runs_do_not_mix(small, finished, tmp_path, capsys):
     out = shutil.copytree(finished, tmp_path / "out")
-    with open_workspace(out):
-        assert main(command(small, out)) == 2
-        assert "another run" in capsys.readouterr().err
-    assert main(command(small, out, "--pheno-name", "disease")) == 0
-    assert not (out / "trait.tsv").exists() and contents(out / "earlier" / "1") == contents(finished)
-
-
-def test_other_peoples_files_are_not_overwritten(small, tmp_path):
-    (tmp_path / "trait.tsv").write_text("mine")
-    assert main(command(small, tmp_path)) == 2
-    assert contents(tmp_path) == {"trait.tsv": b"mine"}
+    with open_output(out, SCAN):
+        for words in command(small, out), ["gather", finished, "--out", out], ["report", out]:
+            assert main(words) == 2 and "another run" in capsys.readouterr().err
 
 
 def test_a_damaged_or_newer_model_is_refused(small, tmp_path):

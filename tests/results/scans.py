@@ -9,6 +9,7 @@ from scipy.special import log_ndtr
 from gwas_mcei.genotypes.packing import to_packed
 from gwas_mcei.genotypes.source import Genotypes, MemoryReader
 from gwas_mcei.results.files import STATUSES, ResultWriter, Statistics, file_stems, write_table
+from gwas_mcei.results.folder import CONFOUNDERS
 from gwas_mcei.results.inflation import lambda_gc
 
 
@@ -75,7 +76,7 @@ def write_scan(folder, variants, traits, *, suffix=".tsv", dimension=2, in_genot
         }
     z = np.random.default_rng(0).normal(size=(200, dimension))
     ids = make_samples()[["fid", "iid"]].rename(columns=str.upper)
-    write_table(ids.assign(**{f"z{k + 1}": z[:, k] for k in range(dimension)}), folder / "confounders.tsv")
+    write_table(ids.assign(**{f"z{k + 1}": z[:, k] for k in range(dimension)}), folder / CONFOUNDERS)
     run = {
         "format_version": 1,
         "command": "scan",

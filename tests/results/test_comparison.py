@@ -45,6 +45,7 @@ def test_statistics_and_loci():
     loci = comparison.loci.query("other == 'b'").set_index("snp")
     assert loci["found_by"].to_dict() == {"rs14": "both", "rs50": "reference", "rs110": "reference", "rs250": "other"}
     assert list(loci.loc["rs14", ["start", "end"]]) == [1_100_000, 1_500_000]
+    assert list(loci.loc["rs14", ["reference_snp", "other_snp"]]) == ["rs10", "rs14"]
     assert list(comparison.pairs["loci_both"]) == [1, 3]
     common = RESULTS["effect_allele_frequency"].between(0.2, 0.8) & ok
     row = comparison.inflation.query("other == 'b' and maf == '20% to 50%'").iloc[0]

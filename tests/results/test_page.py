@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 
@@ -10,10 +11,12 @@ from gwas_mcei.cli.main import main
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.formats import open_genotypes
 from gwas_mcei.genotypes.store import convert
-from gwas_mcei.results.association_plots import qq, thin
+from gwas_mcei.results.association_plots import manhattan, qq, thin
 from gwas_mcei.results.comparison import compare
+from gwas_mcei.results.figures import figure_style
 from gwas_mcei.results.files import write_table
 from gwas_mcei.results.genome import genome_axis
+from gwas_mcei.results.model_plots import confounder_plot
 from gwas_mcei.results.page import report
 from gwas_mcei.simulate.cohort import simulate_cohort
 from tests.results.scans import make_genotypes, make_samples, make_statistics, make_variants, take, write_scan
@@ -63,7 +66,9 @@ def test_a_redraw_reopens_the_scans_genotypes(tmp_path, as_store):
     genotypes = open_genotypes(convert(source, tmp_path / "store") if as_store else source)
     inputs = {"genotypes": [str(file) for file in genotypes.files]}
     folder = write_scan(tmp_path / "scan", genotypes.variants, {"y": HITS}, dimension=0, confounder=None, inputs=inputs)
-    write_table(genotypes.samples[["fid", "iid"]].rename(columns=str.upper), folder / "confounders.tsv")
+    write_table(
+        genotypes.samples[["fid", "iid"]].rename(columns=str.upper), folder / "individual-level/confounders.tsv"
+    )
     assert "by distance" not in report(folder, clump_r2=0.5, clump_kb=1e6).read_text() and len(leads(folder)) == 4
 
 
@@ -71,6 +76,52 @@ def test_unfinished_and_newer_scans_are_refused(tmp_path, capsys):
     assert main(["report", tmp_path]) == 2 and "not a finished scan" in capsys.readouterr().err
     with pytest.raises(InputError, match="upgrade"):
         report(write_scan(tmp_path, VARIANTS, {"y": HITS}, format_version=2))
+
+
+def test_a_file_cut_at_the_end_of_a_line_is_refused(tmp_path, capsys):
+    folder = write_scan(tmp_path / "scan", VARIANTS, {"y": HITS})
+    (folder / "y.tsv").write_text("".join((folder / "y.tsv").read_text().splitlines(keepends=True)[:-1]))
+    export = ["export", folder / "y.tsv", "--genome-assembly", "any", "--out", tmp_path / "y.tsv"]
+    for command in ["report", folder], export, ["compare", folder, folder, "--out", tmp_path / "both"]:
+        assert main(command) == 2 and "has 199 rows" in capsys.readouterr().err
+
+
+def test_a_shared_folder_gets_a_page_that_gives_heritability_in_full(tmp_path):
+    folder = write_scan(tmp_path, VARIANTS, {"y": make_statistics(200, hits={10: 9})})
+    shutil.rmtree(folder / "individual-level")
+    run = json.loads((folder / "run.json").read_text())
+    run["traits"]["y"] |= {"heritability_se": 0.07, "confounder_share": 0.23, "heritability_scale": "liability"}
+    (folder / "run.json").write_text(json.dumps(run))
+    page = " ".join(report(folder).read_text().split())
+    assert "0.40 (liability) <td>0.07<td>0.23" in page and "1 lead with" in page and "1 leads" not in page
+
+
+@pytest.mark.parametrize("dimension", [1, 4])
+def test_the_picture_of_z_shows_no_sample_and_no_rare_label(dimension):
+    z = np.random.default_rng(0).normal(size=(200, dimension))
+    z[0], z[100:] = 50, z[100:] + 20
+    named = pd.Series(["north"] * 190 + [f"Person {number}" for number in range(10)])
+    for labels in named, pd.Series(np.arange(200.0)).mask(z[:, 0] == 50):
+        with figure_style("png"):
+            figure = confounder_plot(z, labels)
+        panel = figure.axes[0]
+        x = np.concatenate(
+            [line.get_xdata() for line in panel.lines] + [c.get_offsets()[:, 0] for c in panel.collections]
+        )
+        assert 20 <= len(x) <= 40 and not np.isin(x, z).any() and x.max() < 30
+        assert not ((x > 4) & (x < 16)).any()
+        texts = [text.get_text() for legend in figure.legends for text in legend.texts]
+        assert texts == (["(other) (10)", "north (190)"] if labels is named else [])
+
+
+def test_the_labels_of_leads_do_not_collide():
+    axis = genome_axis(pl.Series(["1"] * 100), np.arange(1, 101))
+    with figure_style("png"):
+        figure = manhattan(
+            axis, np.full(100, 9.0), title="", threshold=5e-8, leads=dict.fromkeys(range(0, 100, 5), "W" * 20)
+        )
+        boxes = [text.get_window_extent() for text in figure.axes[0].texts]
+    assert len(boxes) > 1 and all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_thinning_leaves_a_point_within_a_cell_of_every_point():
@@ -86,10 +137,10 @@ def test_uniform_p_values_lie_on_the_qq_diagonal():
     assert x.max() == 5 and len(x) < 4000
 
 
-def test_the_axis_sorts_chromosomes_and_sets_unplaced_variants_apart():
+def test_the_axis_sorts_chromosomes_and_keeps_unplaced_variants_in_their_own():
     axis = genome_axis(pl.Series(["MT", "chr10", "X", "2", "2", "2"]), np.array([5, 5, 5, -9, 900, 100]))
-    assert axis.names == ["2", "chr10", "X", "MT", "?"]
-    assert list(np.argsort(axis.x)) == [5, 4, 1, 2, 0, 3]
+    assert axis.names == ["2", "chr10", "X", "MT"]
+    assert list(np.argsort(axis.x)) == [5, 4, 3, 1, 2, 0] and axis.x[3] < axis.edges[1]
     assert list(np.argsort(genome_axis(pl.Series(["2", "1", "2"]), np.zeros(3)).x)) == [1, 0, 2]
 
 

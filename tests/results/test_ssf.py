@@ -72,4 +72,9 @@ def test_the_command_replaces_an_earlier_export_but_not_its_input(scan, tmp_path
     before = source.read_bytes()
     command = ["export", source, "--genome-assembly", "GRCh38", "--out"]
     assert [main([*command, out]) for out in (tmp_path / "y.tsv", tmp_path / "y.tsv", source)] == [0, 0, 2]
-    assert source.read_bytes() == before
+    assert source.read_bytes() == before and not (tmp_path / "earlier").exists()
+    sidecar = tmp_path / "y.tsv-meta.yaml"
+    edited = sidecar.read_text() + "genotyping_technology: array\n"
+    sidecar.write_text(edited)
+    assert main([*command, tmp_path / "y.tsv"]) == 0
+    assert (tmp_path / "earlier/1" / sidecar.name).read_text() == edited

@@ -1,0 +1,66 @@
+"""A finished scan, as Python has it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+
+from gwas_mcei.errors import InputError
+from gwas_mcei.files.checksums import checksum
+from gwas_mcei.files.publishing import publishing
+from gwas_mcei.files.records import Record, save_record
+from gwas_mcei.results.files import read_results, write_results, write_table
+from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD, SCAN
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scan:
+    """A table for each trait, each sample's z, the contents of run.json, and the folder if the scan was given one."""
+
+    results: Mapping[str, pd.DataFrame]
+    confounders: pd.DataFrame
+    run: Record
+    folder: Path | None = None
+
+    def __repr__(self) -> str:
+        names = list(self.results)
+        traits = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+        sizes = f"{self.run['samples']['analysed']:,} samples, {self.run['variants']['selected']:,} variants"
+        return f"<Scan of {traits} by {self.run['options']['method']}: {sizes}>"
+
+    def save(self, out: str | Path) -> Path:
+        """Write the scan to a folder, without a report."""
+        with publishing(out, SCAN) as draft:
+            for name, frame in self.results.items():
+                columns = [pl.Series(column, frame[column].to_numpy(), nan_to_null=True) for column in frame]
+                write_results(draft / self.run["traits"][name]["file"], pl.DataFrame(columns).lazy())
+            write_table(self.confounders, draft / CONFOUNDERS)
+            save_record(self.run, draft / RUN_RECORD)
+        return Path(out)
+
+
+class ResultFiles(Mapping[str, pd.DataFrame]):
+    """Each trait's results, read from its file when asked for."""
+
+    def __init__(self, paths: dict[str, Path], checksums: dict[str, str]) -> None:
+        self._paths, self._checksums = paths, checksums
+
+    def __getitem__(self, trait: str) -> pd.DataFrame:
+        path = self._paths[trait]
+        if not path.is_file() or checksum(path) != self._checksums[path.name]:
+            raise InputError(f"{path} has changed since this scan wrote it; a later scan keeps it under earlier/")
+        return read_results(path)
+
+    def __contains__(self, trait: object) -> bool:
+        return trait in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __repr__(self) -> str:
+        return f"<results of {', '.join(self)}>"
