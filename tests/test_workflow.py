@@ -65,7 +65,7 @@ def test_names_stay_text_and_every_file_that_a_job_reads_is_an_input(tmp_path):
     inputs = {name for line in plan.splitlines() if "input:" in line for name in line.replace(",", " ").split()}
     assert inputs >= set(read)
     assert "--pheno-name=21001_0_0,250.10,no " in plan and "--label-name=1.50 " in plan
-    assert "--memory $((4000 * 75 / 100))M" in plan
+    assert "--memory $((4000 * 3 / 4))M" in plan
 
 
 def test_the_workflow_passes_the_linter_and_refuses_a_mistyped_setting(tmp_path):

@@ -13,7 +13,7 @@ from gwas_mcei.association.journal import Journal, versions
 from gwas_mcei.association.model import MODEL_VERSION, Model, digest
 from gwas_mcei.association.modelling import Modelling
 from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS, Options, flag
-from gwas_mcei.association.study import Selection, Tables, model_rows, select_samples, select_variants
+from gwas_mcei.association.study import Selection, Tables, model_rows, select_samples, select_variants, with_sexes
 from gwas_mcei.association.workspace import Workspace
 from gwas_mcei.errors import InputError
 from gwas_mcei.files.records import Record
@@ -78,7 +78,7 @@ def open_study(source: GenotypeSource, options: Options, model: Model | None) ->
         ) as runtime,
     ):
         with journal.stage("opening inputs"):
-            genotypes = open_genotypes(source)
+            genotypes = with_sexes(open_genotypes(source), options)
             kinds = chromosome_kinds(genotypes, autosomes=options.autosomes or _known_autosomes(model))
             selection = select_variants(genotypes, options)
         fingerprint = digest(genotype_fingerprint(genotypes), versions())

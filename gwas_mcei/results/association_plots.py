@@ -45,7 +45,9 @@ def manhattan(
     for index, name in islice(leads.items(), 5 * _MOST_LABELS):
         x, y = float(axis.x[index]), float(neg_log_10_p[index])
         side = "left" if x < 0.08 else "right" if x > 0.92 else "center"
-        label = axes.annotate(shorten(name, 20), (x, y), (0, 3), textcoords="offset points", ha=side, size=6)
+        label = axes.annotate(
+            shorten(name, 20), (x, y), (0, 3), textcoords="offset points", ha=side, va="bottom", size=6
+        )
         box = label.get_window_extent(renderer).padded(_LABEL_GAP)
         # A label that covered a stronger lead's dot would seem to name it.
         if len(axes.texts) > _MOST_LABELS or box.count_overlaps(taken):

@@ -15,8 +15,6 @@ from snakemake.exceptions import WorkflowError
 ENDINGS = {"bfile": [".bed", ".bim", ".fam"], "pfile": [".pgen", ".pvar", ".psam"], "bgen": [""], "vcf": [""]}
 STORE = "results/genotypes.zarr"
 CONFOUNDER = "results/models/confounder"
-# A job plans for less memory than it asks for: Python and its libraries need some too.
-PLAN_PERCENT = 75
 
 # Finds gwas-mcei beside snakemake in an environment that was not activated.
 shell.prefix(f'set -euo pipefail; export PATH="$PATH":{shlex.quote(str(Path(sys.executable).parent))}; ')

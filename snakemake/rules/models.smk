@@ -1,4 +1,7 @@
-"""What is made once: the store, the confounder and, for scattered scans, the traits' null models."""
+"""What is made once: the store, the confounder and, for scattered scans, the traits' null models.
+
+Here and in scans, a job plans for 3/4 of the memory that it asks for: Python and its libraries need some too.
+"""
 
 
 rule convert:
@@ -36,7 +39,7 @@ rule fit_confounder:
         conda_env
     shell:
         "gwas-mcei fit --store {input.store:q} {params.options:q}"
-        " --threads {threads} --memory $(({resources.mem_mb} * {PLAN_PERCENT} / 100))M --out {output:q} > {log:q} 2>&1"
+        " --threads {threads} --memory $(({resources.mem_mb} * 3 / 4))M --out {output:q} > {log:q} 2>&1"
 
 
 rule fit_traits:
@@ -57,4 +60,4 @@ rule fit_traits:
         conda_env
     shell:
         "gwas-mcei fit --store {input.store:q} --method {wildcards.method} {params.options:q}"
-        " --threads {threads} --memory $(({resources.mem_mb} * {PLAN_PERCENT} / 100))M --out {output:q} > {log:q} 2>&1"
+        " --threads {threads} --memory $(({resources.mem_mb} * 3 / 4))M --out {output:q} > {log:q} 2>&1"

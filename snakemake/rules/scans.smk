@@ -25,7 +25,7 @@ if not SCATTER:
             conda_env
         shell:
             "gwas-mcei scan --store {input.store:q} --method {wildcards.method} {params.options:q} --no-report"
-            " --threads {threads} --memory $(({resources.mem_mb} * {PLAN_PERCENT} / 100))M --out {params.out:q} > {log:q} 2>&1"
+            " --threads {threads} --memory $(({resources.mem_mb} * 3 / 4))M --out {params.out:q} > {log:q} 2>&1"
 
 else:
 
@@ -47,7 +47,7 @@ else:
             conda_env
         shell:
             "gwas-mcei scan --model {input.model:q} {params.options:q} --no-report"
-            " --threads {threads} --memory $(({resources.mem_mb} * {PLAN_PERCENT} / 100))M --out {output:q} > {log:q} 2>&1"
+            " --threads {threads} --memory $(({resources.mem_mb} * 3 / 4))M --out {output:q} > {log:q} 2>&1"
 
     checkpoint gather:
         input:

@@ -11,7 +11,7 @@ import pytest
 import gwas_mcei
 from gwas_mcei.association.inputs import genotype_fingerprint
 from gwas_mcei.results.privacy import shareable
-from tests.cohorts import in_memory, independent, table
+from tests.cohorts import assert_same, in_memory, independent, table
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +100,12 @@ def test_python_takes_series_and_scans(genotypes, traits, tmp_path):
     gwas_mcei.scan(genotypes, pheno=traits, method="linear", report=False, out=tmp_path / "out")
     with pytest.raises(gwas_mcei.InputError, match="has changed"):
         saved.results["y"]
+
+
+def test_a_table_gives_the_sexes():
+    rng, sex = np.random.default_rng(5), np.arange(100) % 2 + 1
+    counts = np.where(sex == 1, 2 * rng.integers(0, 2, (5, 100)), independent(rng, 5, 100))
+    known, unknown = in_memory(counts, ["X"] * 5, sex), in_memory(counts, ["X"] * 5)
+    options = gwas_mcei.Options(pheno=table(known, y=sex + rng.normal(size=100)), method="linear")
+    given = gwas_mcei.scan(unknown, options, sex=table(known, sex=sex))
+    assert_same(given.results["y"], gwas_mcei.scan(known, options).results["y"])
