@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.text import read_lines
 from gwas_mcei.genotypes.bed import open_bed
 from gwas_mcei.genotypes.bgen import open_bgen
 from gwas_mcei.genotypes.data_array import open_data_array
@@ -124,16 +125,14 @@ def _locate(name: str | Path, format: str | None) -> tuple[str, Path] | None:
 
 def _listed_files(path: Path) -> Iterator[tuple[str, Path]]:
     """Relative paths are looked for beside the list, and then in the working folder."""
-    not_a_list = InputError(f"{path} is neither a UTF-8 list of genotype files nor a genotype file with a known ending")
+    not_a_list = InputError(f"{path} is neither a list of genotype files nor a genotype file with a known ending")
     if path.stat().st_size > MAX_LIST_BYTES:
         raise not_a_list
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
+        lines = [*read_lines(path)]
+    except InputError as error:
         raise not_a_list from error
-    if "\0" in text:
-        raise not_a_list
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in lines:
         if (name := line.strip().strip('"')) and not name.startswith("#"):
             try:
                 found = _locate(path.parent / _local(name, absolute=False), None) or _locate(name, None)

@@ -16,8 +16,8 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from gwas_mcei.atomic import staged
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.atomic import staged
 from gwas_mcei.genotypes.files import WatchedFile, read_rows, runs_by_part
 from gwas_mcei.genotypes.formats import GenotypeSource, PathLike, open_genotypes
 from gwas_mcei.genotypes.metadata import sample_table, stack_variants, variant_table

@@ -17,6 +17,7 @@ Chunk = tuple[int, ...]
 
 # So many samples do not all match the reference at so many variants that are common in the rest.
 LEAST_SAMPLES, LEAST_COMMON_VARIANTS, COMMON = 20, 50, 0.2
+_NEVER_BLANK = ("sample_id", "variant_id", "variant_position", "variant_allele")
 
 
 def absent_chunks(path: Path, array: Any, rows: slice = slice(None)) -> Iterator[Chunk]:
@@ -38,15 +39,15 @@ def lost_chunk(path: Path, array: Any, chunk: Chunk, reason: str) -> InputError:
 def unwritten_chunks(path: Path, group: Any) -> dict[str, frozenset[Chunk]]:
     """Return each array's absent chunks, unless the rest of the folder shows that one was lost."""
     found = {}
-    for name in "sample_id", "variant_position", "variant_allele", "variant_contig", "call_genotype", "call_DS":
+    for name in *_NEVER_BLANK, "variant_contig", "call_genotype", "call_DS":
         if (array := group.get(name)) is None:
             continue
         chunks = [*absent_chunks(path, array)]
         for chunk, reason in _objections(group, name, chunks):
             raise lost_chunk(path, array, chunk, reason)
         if chunks and name.startswith("call"):
-            message = "%s: %d chunks of %s have no file, so they are read as all %s, as zarr specifies"
-            log.warning(message, path.name, len(chunks), name, array.fill_value)
+            message = "%s: %d chunks of %s have no file, so they are taken as unwritten and read as all %s"
+            log.warning(message, path.name, len(chunks), name, _fill(array))
         found[name] = frozenset(chunks)
     return found
 
@@ -55,10 +56,10 @@ def _objections(group: Any, name: str, chunks: list[Chunk]) -> Iterator[tuple[Ch
     if not chunks:
         return
     array = group[name]
-    if array.metadata.fill_value is None or name in ("sample_id", "variant_position", "variant_allele"):
+    if name in _NEVER_BLANK:
         yield chunks[0], "no fill value can stand for it"
     elif name == "variant_contig":
-        is_filler = np.r_[False, array[:] == array.fill_value, False]
+        is_filler = np.r_[False, array[:] == _fill(array), False]
         if np.count_nonzero(np.diff(is_filler)) > 2:
             yield chunks[0], "the fill value would split a chromosome in two"
     else:
@@ -91,8 +92,13 @@ def _against_calls(group: Any, calls: np.ndarray, region: tuple[slice, ...]) -> 
 
 
 def _against_dosages(group: Any, calls: np.ndarray, region: tuple[slice, ...]) -> str:
-    is_contradicted = group["call_DS"].fill_value == 0 and not any(part.start for part in region[2:])
+    is_contradicted = _fill(group["call_DS"]) == 0 and not any(part.start for part in region[2:])
     return "call_genotype has alternate alleles there" if is_contradicted and (calls[:, region[1]] == 1).any() else ""
+
+
+def _fill(array: Any) -> Any:
+    """bio2zarr gives no fill value, and zarr then writes and reads as if it were 0."""
+    return array.fill_value or 0
 
 
 def _region(array: Any, chunk: Chunk) -> tuple[slice, ...]:

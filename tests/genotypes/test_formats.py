@@ -142,7 +142,8 @@ def test_prefixes_and_endings(tmp_path):
             open_genotypes(source, **options)
 
 
-def test_listed_files_of_mixed_formats_match_samples_by_id(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_listed_files_of_mixed_formats_match_samples_by_id(encoding, tmp_path):
     order = np.random.default_rng(0).permutation(23)
     expected = COHORT.counts.copy()
     expected[40:] = COHORT.with_dosages().counts[40:]
@@ -150,7 +151,7 @@ def test_listed_files_of_mixed_formats_match_samples_by_id(tmp_path):
     write_bed(COHORT.part(range(20, 40), order, "2"), tmp_path / "two")
     write_vcf(COHORT.with_dosages().part(range(40, 70), order[3:], "X"), tmp_path / "x y")
     expected[:20, 22] = expected[40:, order[:3]] = np.nan
-    (tmp_path / "list.txt").write_text(f"\ufeffone\r\n\r\n# note\r\n{tmp_path}/two.bed \r\nx y.vcf", encoding="utf-8")
+    (tmp_path / "list.txt").write_text(f"\ufeffone\r\n\r\n# note\r\n{tmp_path}/two.bed \r\nx y.vcf", encoding=encoding)
     genotypes = open_genotypes(tmp_path / "list.txt")
     assert genotypes.samples["iid"].tolist() == COHORT.names
     assert_array_equal(genotypes.samples["sex"].to_numpy()[order], 1 + np.arange(23) % 2)
@@ -166,6 +167,9 @@ def test_bad_lists(tmp_path):
         open_genotypes(parts)
     (tmp_path / "list").write_text("c0\nc9\n")
     with pytest.raises(InputError, match="line 2: no genotype file at 'c9'"):
+        open_genotypes(tmp_path / "list")
+    (tmp_path / "list").write_bytes(np.random.default_rng(0).bytes(3000))
+    with pytest.raises(InputError, match="neither a list"):
         open_genotypes(tmp_path / "list")
 
 

@@ -63,12 +63,19 @@ def test_other_chunks_show_a_lost_chunk(tmp_path):
             open_genotypes(path)
 
 
-def test_a_chunk_that_vanishes_or_has_no_fill_value_is_lost(tmp_path):
+def test_a_null_fill_value_is_zero_as_in_bio2zarr(tmp_path):
+    calls = CALLS.copy()
+    calls[:32] = 0
+    path = write(tmp_path, calls)
+    metadata = path / "call_genotype/.zarray"
+    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"fill_value": None}))
+    assert not (path / "call_genotype/0.0.0").exists()
+    assert_array_equal(all_counts(open_genotypes(path)), calls.sum(axis=2))
+
+
+def test_a_chunk_that_vanishes_is_lost(tmp_path):
     path = write(tmp_path)
-    unread, metadata = open_genotypes(path), path / "call_genotype/.zarray"
+    unread = open_genotypes(path)
     (path / "call_genotype/1.1.0").unlink()
     with pytest.raises(InputError, match=r"1\.1\.0 is missing, and it was there"):
         all_counts(unread)
-    metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"fill_value": None}))
-    with pytest.raises(InputError, match=r"1\.1\.0 is missing, and no fill value"):
-        open_genotypes(path)
