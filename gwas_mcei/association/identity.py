@@ -12,7 +12,9 @@ from gwas_mcei.genotypes.packing import to_dense
 from gwas_mcei.genotypes.panel import Panel, evenly
 from gwas_mcei.genotypes.source import Genotypes
 
-N_SENTINELS, N_STRUCTURE_VARIANTS, MOST_SAMPLES = 400, 1000, 2000
+# A file of one small chromosome must still share enough sentinels to tell people apart.
+N_SENTINELS, MOST_COMPARED = 2000, 400
+N_STRUCTURE_VARIANTS, MOST_SAMPLES = 1000, 2000
 LEAST_SHARED, LEAST_AGREEMENT = 3, 0.6
 LEAST_STRUCTURE = 0.05
 # The share of one person's calls that may be no better than chance, in files of different quality.
@@ -22,7 +24,7 @@ FALSE_ALARMS = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Sentinels:
-    """The calls of a few hundred of the model's variants, each known by its place and alleles."""
+    """The calls of some of the model's variants, each known by its place and alleles."""
 
     keys: list[str]
     calls: np.ndarray
@@ -39,30 +41,15 @@ def check_belonging(
     sentinels: Sentinels, confounder: Confounder, genotypes: Genotypes, places: np.ndarray, *, model: str
 ) -> None:
     """Refuse genotypes that contradict the model. `places` gives each model sample's number in them, or -1."""
-    present, variants = np.flatnonzero(places >= 0), genotypes.variants
+    variants = genotypes.variants
     near = variants[variants["position"].isin([int(key.split("\t")[1]) for key in sentinels.keys])]
     rows = pd.Series(near.index, _keys(near))
     rows = rows[~rows.index.duplicated(keep=False)].reindex(sentinels.keys)
     if rows.count() >= LEAST_SHARED:
-        calls, shared = sentinels.calls[rows.notna().to_numpy()], rows.dropna().to_numpy(int)
-        view, evidence, agreement = genotypes.select_samples(places[present]), np.zeros((3, len(present))), []
-        for part in np.array_split(np.arange(len(shared)), len(shared) // 32 + 1):
-            for saved, seen in zip(
-                to_dense(calls[part], len(places))[:, present], view.dense(shared[part]), strict=True
-            ):
-                correlation = np.mean(np.prod(_standardised(np.array([saved, seen])), axis=0))
-                evidence += _evidence(saved, seen if correlation >= 0 else 2 - seen)
-                agreement.append(abs(correlation))
-        log_odds, differing, by_chance = evidence
-        others = (log_odds > np.log(len(present) / FALSE_ALARMS)) & (differing > MOST_NOISE * by_chance)
-        if np.median(agreement) < LEAST_AGREEMENT and not others.any():
-            raise InputError(f"{model} does not belong to these genotypes: the same sample IDs have other calls")
-        if others.any():
-            raise InputError(
-                f"{others.sum():,} of the {len(present):,} samples have other calls here than in {model}, "
-                f"such as {', '.join(view.samples['iid'][others][:3])}; correct their IDs, or fit again without them"
-            )
+        shared = np.flatnonzero(rows.notna())[evenly(rows.count(), MOST_COMPARED)]
+        _check_calls(sentinels.calls[shared], genotypes, rows.iloc[shared].to_numpy(int), places, model)
     elif confounder.dimension and genotypes.n_variants >= N_STRUCTURE_VARIANTS:
+        present = np.flatnonzero(places >= 0)
         present = present[evenly(len(present), MOST_SAMPLES)]
         view = genotypes.select_samples(places[present])
         # No variant is shared, but a strong first component must still show in any large set of common variants.
@@ -75,6 +62,26 @@ def check_belonging(
                 raise InputError(
                     f"{model} does not belong to these genotypes: they show none of its population structure"
                 )
+
+
+def _check_calls(calls: np.ndarray, genotypes: Genotypes, rows: np.ndarray, places: np.ndarray, model: str) -> None:
+    """Refuse if any sample's calls at `rows` are much likelier to be another person's than its saved `calls`."""
+    present = np.flatnonzero(places >= 0)
+    view, evidence, agreement = genotypes.select_samples(places[present]), np.zeros((3, len(present))), []
+    for part in np.array_split(np.arange(len(rows)), len(rows) // 32 + 1):
+        for saved, seen in zip(to_dense(calls[part], len(places))[:, present], view.dense(rows[part]), strict=True):
+            correlation = np.mean(np.prod(_standardised(np.array([saved, seen])), axis=0))
+            evidence += _evidence(saved, seen if correlation >= 0 else 2 - seen)
+            agreement.append(abs(correlation))
+    log_odds, differing, by_chance = evidence
+    others = (log_odds > np.log(len(present) / FALSE_ALARMS)) & (differing > MOST_NOISE * by_chance)
+    if others.any():
+        raise InputError(
+            f"{others.sum():,} of the {len(present):,} samples have other calls here than in {model}, "
+            f"such as {', '.join(view.samples['iid'][others][:3])}; correct their IDs, or fit again without them"
+        )
+    if np.median(agreement) < LEAST_AGREEMENT:
+        raise InputError(f"{model} does not belong to these genotypes: the same sample IDs have other calls")
 
 
 def _evidence(saved: np.ndarray, seen: np.ndarray) -> np.ndarray:

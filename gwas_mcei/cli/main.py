@@ -44,9 +44,16 @@ def console() -> None:
     """Run as a process of its own."""
     # Collecting garbage among the libraries' own objects, at import and at exit, would take most of a second.
     gc.set_threshold(500_000)
+    sys.unraisablehook = _show_unless_os_error
     status = main()
     gc.freeze()
     sys.exit(status)
+
+
+def _show_unless_os_error(unraisable: "sys.UnraisableHookArgs") -> None:
+    """A library's file that met a full disk fails again when it is collected, after the error has had its line."""
+    if not isinstance(unraisable.exc_value, OSError):
+        sys.__unraisablehook__(unraisable)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,7 +7,7 @@ from gwas_mcei.cli.study_options import add_study_options, study_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_study_options(parser, out="folder for the results")
+    add_study_options(parser, out="folder for the results; all but its individual-level/ is safe to share")
 
 
 def run(arguments: argparse.Namespace) -> None:

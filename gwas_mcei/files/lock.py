@@ -1,5 +1,6 @@
 """A work folder that one run has to itself."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,7 +35,8 @@ def _acquire(work: Path, guarding: Path) -> "BaseFileLock":
     lock: BaseFileLock = FileLock(work / _LOCK)
     try:
         try:
-            lock.acquire(blocking=False)
+            with warnings.catch_warnings(action="ignore"):  # Newer versions fall back by themselves, and warn.
+                lock.acquire(blocking=False)
         except Timeout:
             raise
         except (NotImplementedError, OSError):  # Some Lustre and NFS mounts have no flock.

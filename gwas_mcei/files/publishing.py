@@ -36,14 +36,14 @@ class Product:
     record: the file that marks it as finished, and so leaves first and arrives last.
     unlisted: given a folder that has the record but no manifest, names the files that the record vouches for.
     results: a pattern for the files that are kept, with all the others, unless a new run makes them again exactly.
-    private: a pattern for the unlisted files that describe single people.
+    unlisted_private: whether such files may describe single people, and so are kept apart.
     work: the locked folder. Products that name the same one exclude each other; by default each has its own.
     """
 
     record: str
     unlisted: Callable[[Path], Iterable[str]]
     results: str = ""
-    private: str = ""
+    unlisted_private: bool = False
     work: str = ""
 
 
@@ -148,15 +148,18 @@ class Output:
             for number in count(1)
             if not any((self.folder / top / EARLIER / str(number)).exists() for top in ("", PRIVATE))
         )
+        if self.product.unlisted_private and None in leaving.values():
+            kept = f"{PRIVATE}/{kept}"
         self._check_folders(kept)
-        log.info(
-            "Keeping the earlier %s in %s", ", ".join([*leaving][:3] + ["..."] * (len(leaving) > 3)), self.folder / kept
-        )
-        places = {}
-        for name, known in leaving.items():
-            is_private = name.startswith(f"{PRIVATE}/") or (known is None and re.fullmatch(self.product.private, name))
-            places[name] = self.folder / (PRIVATE if is_private else "") / kept / name.removeprefix(f"{PRIVATE}/")
-        return places
+        examples = ", ".join([*leaving][:3]) + (" and more" if len(leaving) > 3 else "")
+        log.info("Keeping the earlier %s in %s", examples, self.folder / kept)
+        private = self.folder / PRIVATE / kept.removeprefix(f"{PRIVATE}/")
+        return {
+            name: private / name.removeprefix(f"{PRIVATE}/")
+            if name.startswith(f"{PRIVATE}/")
+            else self.folder / kept / name
+            for name in leaving
+        }
 
     def _check_folders(self, name: str) -> None:
         for parent in Path(name).parents:

@@ -56,12 +56,12 @@ def _recorded_files(folder: Path) -> list[str]:
     return names
 
 
-# Release 0.1.0's page and picture of z show each sample.
+# Release 0.1.0, which wrote no manifest, showed single people in its record, page and pictures.
 SCAN = Product(
     RUN_RECORD,
     _recorded_files,
     results=f"[^/]+{_RESULT_SUFFIX}",
-    private=r"confounders\.tsv|report\.html|figures/confounder\.\w+",
+    unlisted_private=True,
     work=PRIVATE_WORK,
 )
 

@@ -258,8 +258,8 @@ def _lead_points(leads: pd.DataFrame, points: pl.DataFrame) -> dict[int, str]:
 
 
 def _warnings(run: Record, sections: list[_Section]) -> list[str]:
-    warnings = [*run.get("warnings", [])]
-    warnings += [f"{name} was not scanned: {why}" for name, why in run.get("skipped_traits", {}).items()]
+    skipped = [f"Skipped trait {name}: {why}" for name, why in run.get("skipped_traits", {}).items()]
+    warnings = list(dict.fromkeys([*run.get("warnings", []), *skipped]))
     if not all(section.by_ld for section in sections):
         warnings.append(
             "The genotypes could not be read, so leads were chosen by distance and not by LD. "

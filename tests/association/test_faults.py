@@ -94,7 +94,7 @@ def test_a_changed_trait_does_not_reuse_interrupted_work(small, finished, tmp_pa
 
 
 @pytest.mark.parametrize("room", [20_000, 200_000])
-def test_a_full_disk_keeps_the_earlier_results(small, finished, tmp_path, capsys, room):
+def test_a_full_disk_keeps_the_earlier_results(small, finished, tmp_path, room):
     out, limits = shutil.copytree(finished, tmp_path / "out"), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
@@ -102,13 +102,22 @@ def test_a_full_disk_keeps_the_earlier_results(small, finished, tmp_path, capsys
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert status == 2 and contents(out).items() >= contents(finished).items()
-    assert f"File too large: '{out}" in capsys.readouterr().err.splitlines()[-1]
     assert (
         main(command(small, out, "--method", "linear"))
         == main(command(small, tmp_path / "b", "--method", "linear"))
         == 0
     )
     assert contents(out).items() >= contents(tmp_path / "b").items()
+
+
+def test_a_full_disk_gets_a_path_and_no_traceback(small, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    words = [sys.executable, "-B", "-m", "gwas_mcei", *command(small, tmp_path, "--method", "linear")]
+    result = subprocess.run(words, preexec_fn=limit, capture_output=True, text=True)
+    assert result.returncode == 2 and "Traceback" not in result.stderr
+    assert result.stderr.splitlines()[-1].startswith(f"error: [Errno 27] File too large: '{tmp_path}")
 
 
 def test_two_runs_do_not_mix(small, finished, tmp_path, capsys):

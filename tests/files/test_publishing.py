@@ -134,7 +134,7 @@ def test_a_folder_without_a_manifest_is_rescanned_and_kept(tiny, tmp_path):
     assert scan(tiny, tmp_path, "--no-report") == 0
     after = contents(tmp_path)
     assert set(before.values()) == set(after.values()) and after["figures/qq-mine.png"] == b"mine"
-    assert {"earlier/1/trait.tsv", "individual-level/earlier/1/confounders.tsv"} <= set(after)
+    assert "individual-level/earlier/1/trait.tsv" in after and not list(tmp_path.glob("[ce]*"))
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])

@@ -79,7 +79,7 @@ def test_a_missing_chromosome_is_refused_unless_it_is_meant(tmp_path, capsys):
 
 
 def test_results_of_other_traits_are_set_aside_and_not_lost(tmp_path):
-    out = write_part(tmp_path / "out", np.r_[0:200])
+    out = gather([write_part(tmp_path / "whole", np.r_[0:200])], tmp_path / "out")
     gather([write_part(tmp_path / "part", np.r_[0:50], traits={"c": TRAITS["a"]})], out)
     assert {path.name for path in out.glob("[!.]*")} == {"c.tsv", "individual-level", "run.json", "earlier"}
     assert len(read_results(out / "earlier/1/a.tsv")) == 200 and (out / "earlier/1/run.json").exists()
