@@ -6,13 +6,14 @@ from dataclasses import Field, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.tables.names import Names
+from gwas_mcei.tables.names import names_in as names_in
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Table: TypeAlias = "PathLike | pd.DataFrame | None"
-Names: TypeAlias = str | Sequence[str] | None
 
 # What an option bears on: the samples, the confounder, the traits' null models, the choice of variants,
 # the tests, or only how the work is done.
@@ -39,12 +40,14 @@ class Options:
     pheno: Table = _option(TRAITS, None, "table of traits (default: the .fam's or .psam's)", metavar="FILE")
     pheno_name: Names = _option(TRAITS, None, "traits to use (default: all)", metavar="A,B")
     trait_type: str = _option(TRAITS, "auto", "how to read the traits", choices=("auto", "quantitative", "binary"))
-    minus_nine: str = _option(TRAITS, "auto", "what -9 means in tables", choices=("auto", "missing", "value"))
+    minus_nine: str = _option(
+        TRAITS, "auto", "what codes such as -9 and -999 mean", choices=("auto", "missing", "value")
+    )
     inverse_normal: bool = _option(TRAITS, False, "replace quantitative traits by the normal quantiles of their ranks")
     covar: Table = _option(TRAITS, None, "table of covariates", metavar="FILE")
     covar_name: Names = _option(TRAITS, None, "covariates to use (default: all)", metavar="A,B")
     categorical: Names = _option(TRAITS, None, "numeric covariates that are categories", metavar="A,B")
-    condition: Names = _option(TRAITS, None, "variants to use as covariates", metavar="ID,ID")
+    condition: Names = _option(TRAITS, None, "variants to use as covariates, by ID or as 1:500:A:G", metavar="ID,ID")
     method: str | None = _option(
         TRAITS, None, "MCEI or a baseline (default: mcei, or the model's)", choices=("mcei", "lmm", "pca", "linear")
     )
@@ -58,6 +61,9 @@ class Options:
     decoder: str = _option(CONFOUNDER, "gaussian", "the confounder's decoder", choices=("gaussian", "binomial"))
     seed: int = _option(CONFOUNDER, 0, "seed of every random choice", limits=(0, 2**63 - 1), type=int)
 
+    id_column: str | None = _option(
+        INPUTS, None, "tables' column of sample IDs (default: IID, or the one that matches)", metavar="NAME"
+    )
     sex: Table = _option(INPUTS, None, "table of samples' sexes (default: the genotypes')", metavar="FILE")
 
     keep: Table = _option(SAMPLES, None, "samples to keep", metavar="FILE")
@@ -116,14 +122,6 @@ class Options:
 def flag(option: Field[Any]) -> str:
     """Return an option's name on the command line."""
     return ("--no-" if option.default is True else "--") + option.name.replace("_", "-")
-
-
-def names_in(value: Names) -> list[str] | None:
-    """Return a list of names, given one or a text with commas between them."""
-    if value is None:
-        return None
-    parts = str(value).split(",") if isinstance(value, str | int) else map(str, value)
-    return list(dict.fromkeys(part.strip() for part in parts if part.strip()))
 
 
 def _plain(value: Any) -> Any:

@@ -7,18 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gwas_mcei.association.options import Options, names_in
+from gwas_mcei.association.options import Options
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.chromosomes import AUTOSOME, UNPLACED
 from gwas_mcei.genotypes.runtime import Runtime
-from gwas_mcei.genotypes.selection import find_variants, on_chromosomes, sample_missingness
+from gwas_mcei.genotypes.selection import find_variants, is_one_chromosome, on_chromosomes, sample_missingness
 from gwas_mcei.genotypes.source import UNKNOWN_SEX, Genotypes
 from gwas_mcei.tables.covariates import Covariates, load_covariates
-from gwas_mcei.tables.samples import match_samples, read_sample_list
+from gwas_mcei.tables.names import names_in
+from gwas_mcei.tables.samples import read_sample_list, rows_of_samples
 from gwas_mcei.tables.sexes import load_sexes
 from gwas_mcei.tables.traits import Trait, load_traits
-from gwas_mcei.tables.variant_lists import read_variant_list
+from gwas_mcei.tables.variant_lists import listed_variants
 
 log = logging.getLogger(__name__)
 
@@ -62,20 +64,25 @@ def with_sexes(genotypes: Genotypes, options: Options) -> Genotypes:
     """Return the genotypes with the sexes that `--sex` gives. Other samples keep their own."""
     if options.sex is None:
         return genotypes
-    given, own = load_sexes(as_source(options.sex), genotypes), genotypes.samples["sex"].to_numpy()
+    given = load_sexes(as_source(options.sex), genotypes, id_column=options.id_column)
+    own = genotypes.samples["sex"].to_numpy()
     sexes = np.where(given == UNKNOWN_SEX, own, given).astype(np.int8)
     if changed := int(np.sum((own != UNKNOWN_SEX) & (own != sexes))):
         log.warning("--sex overrides the sex that the genotypes give for %d samples", changed)
     return replace(genotypes, samples=genotypes.samples.assign(sex=sexes))
 
 
-def select_variants(genotypes: Genotypes, options: Options) -> Selection:
+def select_variants(genotypes: Genotypes, options: Options, *, has_model: bool = False) -> Selection:
     """Apply the filters on names and places, counting what each removes in turn."""
     variants, filters = genotypes.variants, {}
     if options.exclude is not None:
-        filters["exclude"] = ~variants["id"].isin(read_variant_list(as_source(options.exclude))).to_numpy()
+        # One list serves every file of a scattered scan, and some files hold none of its variants.
+        is_part = has_model or is_one_chromosome(variants)
+        source = as_source(options.exclude)
+        filters["exclude"] = ~listed_variants(source, variants["id"], option="--exclude", is_part=is_part)
     if options.extract is not None:
-        filters["extract"] = variants["id"].isin(read_variant_list(as_source(options.extract))).to_numpy()
+        source = as_source(options.extract)
+        filters["extract"] = listed_variants(source, variants["id"], option="--extract", is_part=False)
     if options.chr is not None:
         filters["chr"] = on_chromosomes(variants, names_in(options.chr) or [])
     if options.from_bp is not None or options.to_bp is not None:
@@ -95,9 +102,9 @@ def select_samples(
     """Return the mask of samples that pass, and the counts. `--mind` looks at the `autosomal` rows, if any."""
     filters = {}
     if options.keep is not None:
-        filters["keep"] = read_sample_list(as_source(options.keep), genotypes)
+        filters["keep"] = read_sample_list(as_source(options.keep), genotypes, id_column=options.id_column)
     if options.remove is not None:
-        filters["remove"] = ~read_sample_list(as_source(options.remove), genotypes, must_overlap=False)
+        filters["remove"] = ~read_sample_list(as_source(options.remove), genotypes, id_column=options.id_column)
     if options.mind < 1:
         rows = autosomal if len(autosomal) else np.arange(genotypes.n_variants)
         filters["mind"] = sample_missingness(genotypes, rows, runtime) <= options.mind
@@ -127,18 +134,20 @@ def read_tables(genotypes: Genotypes, options: Options) -> Tables:
     traits, skipped = load_traits(
         as_source(options.pheno),
         genotypes,
-        names=names_in(options.pheno_name),
+        names=options.pheno_name,
+        id_column=options.id_column,
         trait_type=options.trait_type,
         minus_nine=options.minus_nine,
     )
     covariates = load_covariates(
         as_source(options.covar),
         genotypes,
-        names=names_in(options.covar_name),
-        categorical=names_in(options.categorical) or (),
+        names=options.covar_name,
+        id_column=options.id_column,
+        categorical=options.categorical,
         minus_nine=options.minus_nine,
     )
-    if names := names_in(options.condition):
+    if options.condition is not None and (names := names_in(options.condition, pd.Index(genotypes.variants["id"]))):
         rows = find_variants(genotypes.variants, names, option="--condition")
         counts = genotypes.dense(rows).astype(np.float64)
         if genotypes.variants["multiallelic"].iloc[rows].any() or np.isnan(counts).all(axis=1).any():
@@ -151,9 +160,7 @@ def read_tables(genotypes: Genotypes, options: Options) -> Tables:
         from gwas_mcei.genotypes.kinship_files import read_kinship
 
         kinship, ids = read_kinship(options.kinship, genotypes)
-        kinship_rows = match_samples(
-            genotypes.samples, ids, wanted_from="the genotypes", available_from=str(options.kinship)
-        )
+        kinship_rows = rows_of_samples(genotypes.samples, ids, source=str(options.kinship))
         if absent := int(np.sum(kinship_rows < 0)):
             log.warning("%d samples are not in the kinship and are left out", absent)
     return Tables(traits, skipped, covariates, kinship, kinship_rows)

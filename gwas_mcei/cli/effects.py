@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--log", action="store_true", help="replace each treatment t by log(1 + t - min t)")
     add("--impute", action="store_true", help="fill missing treatments by sampling (default: drop those rows)")
     add("--split-outcome", action="store_true", help="replace the outcome by whether it is above its mean")
-    add("--minus-nine", choices=["auto", "missing", "value"], default="auto", help="what -9 means (default: auto)")
+    add("--minus-nine", choices=["auto", "missing", "value"], default="auto", help="what -9 or -999 means")
 
     add = parser.add_argument_group("model").add_argument
     add("--max-dim", type=int, default=32, metavar="D", help="the most dimensions of the confounder (default: 32)")
@@ -31,13 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from gwas_mcei.outcome.estimator import MCEI
     from gwas_mcei.results.effect_files import table_effects
+    from gwas_mcei.tables.names import names_in
 
-    names = arguments.treatments
     table_effects(
         arguments.table,
         outcome=arguments.outcome,
         out=arguments.out,
-        treatments=None if names is None else [name.strip() for name in names.split(",") if name.strip()],
+        treatments=names_in(arguments.treatments),
         estimator=MCEI(
             max_dim=arguments.max_dim,
             encoder=arguments.encoder,

@@ -3,7 +3,7 @@
 import csv
 import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -69,16 +69,26 @@ def _sheet_as_csv(path: Path) -> TextIO:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = [sheet for name in visible if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height]
+        sheets = {
+            name: rows
+            for name in visible
+            if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False))
+        }
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook ({error}): save it again") from None
-    if len(sheets) > 1:
-        log.warning("%s has %d sheets with content; only the first is read", path, len(sheets))
+    names = [name for name, rows in sheets.items() if not _is_prose(rows)] or [*sheets]
+    if len(names) > 1:
+        log.warning("%s has %d sheets of data; only the first is read", path, len(names))
     text = io.StringIO(newline=None)
-    rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
+    rows = sheets[names[0]] if names else []
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell_text, row) for row in rows)
     text.seek(0)
     return text
+
+
+def _is_prose(rows: Sequence[Sequence[object]]) -> bool:
+    """Return whether a sheet holds only notes: words with spaces between them."""
+    return all(isinstance(cell, str) and (" " in cell or not cell) for row in rows for cell in row)
 
 
 def _cell_text(value: object) -> str:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.text import open_text
 from gwas_mcei.genotypes.files import existing_file, read_as
 from gwas_mcei.genotypes.formats import PathLike
-from gwas_mcei.genotypes.metadata import sample_table
-from gwas_mcei.genotypes.plink_text import numbered_fields
+from gwas_mcei.genotypes.plink_text import named_samples, numbered_fields, sample_fields
 from gwas_mcei.genotypes.source import Genotypes
 
 MAX_KINSHIP_SAMPLES = 100_000
@@ -30,10 +30,11 @@ def read_kinship(path: PathLike, genotypes: Genotypes) -> tuple[np.ndarray, pd.D
     if len(samples) > MAX_KINSHIP_SAMPLES:
         raise InputError(f"{file}: a kinship matrix is limited to {MAX_KINSHIP_SAMPLES:,} samples")
     whose = f"the {len(samples):,} samples of {id_file.name if id_file else 'the genotypes'}"
-    if named and named["kind"] == "grm":
-        matrix = _read_gcta(file, id_file, len(samples), whose)
-    elif file.suffix == ".bin":
-        matrix = _read_binary(file, len(samples), whose)
+    is_gcta = named is not None and named["kind"] == "grm"
+    if file.suffix == ".bin":
+        matrix = _read_binary(file, len(samples), whose, is_gcta=is_gcta)
+    elif is_gcta:
+        matrix = _read_pairs(file, len(samples), whose)
     else:
         matrix = _read_text(file, len(samples), whose)
     if not np.isfinite(matrix).all():
@@ -47,35 +48,38 @@ def read_kinship(path: PathLike, genotypes: Genotypes) -> tuple[np.ndarray, pd.D
 
 
 def _read_ids(path: Path) -> pd.DataFrame:
-    rows = [fields for _, fields in numbered_fields(path)]
-    names = [name.lstrip("#") for name in rows.pop(0)] if rows and rows[0][0] in ("#FID", "#IID") else None
+    rows = [fields for _, fields in sample_fields(path)]
     if len({len(row) for row in rows}) != 1:
         raise InputError(f"{path}: expected FID and IID on every line")
-    if names[0] == "IID" if names else len(rows[0]) == 1:
-        return sample_table(path, iid=[row[0] for row in rows])
-    return sample_table(path, fid=[row[0] for row in rows], iid=[row[1] for row in rows])
+    if "IID" in (names := [name.lstrip("#").upper() for name in rows[0]])[:2]:
+        return named_samples(path, names, rows[1:])
+    # PLINK 2 writes any SID third, and by default no header.
+    return named_samples(path, ["IID"] if len(names) == 1 else ["FID", "IID", "SID"][: len(names)], rows)
 
 
-def _read_gcta(file: Path, id_file: Path | None, size: int, whose: str) -> np.ndarray:
-    from pandas_plink import read_grm
-
-    with read_as(file, f"GCTA's matrix of {whose}"), np.errstate(invalid="ignore"):
-        # The counts of variants in .grm.N.bin are not needed, so a file that surely exists stands in.
-        matrix, counts = read_grm(str(file), str(id_file), str(file))
-    if len(counts) != size * (size + 1) // 2:
+def _read_pairs(file: Path, size: int, whose: str) -> np.ndarray:
+    """Read GCTA's text: two samples' numbers, the count of variants, and their kinship."""
+    with read_as(file, f"GCTA's matrix of {whose}"), open_text(file) as text:
+        types = {0: np.int32, 1: np.int32, 3: np.float64}
+        pairs = pd.read_csv(text, sep=r"\s+", header=None, usecols=[*types], dtype=types)
+    rows, columns = np.maximum(pairs[0], pairs[1]) - 1, np.minimum(pairs[0], pairs[1]) - 1
+    if len(pairs) != size * (size + 1) // 2 or rows.max() >= size or columns.min() < 0:
         raise InputError(f"{file} does not hold one value for each pair of {whose}")
-    return np.array(matrix)
+    matrix = np.tril(np.full((size, size), np.nan))
+    matrix[rows, columns] = pairs[3]
+    return matrix
 
 
-def _read_binary(file: Path, size: int, whose: str) -> np.ndarray:
-    """PLINK's four layouts, of which pandas-plink reads one, differ in size."""
+def _read_binary(file: Path, size: int, whose: str, *, is_gcta: bool) -> np.ndarray:
+    """PLINK's four layouts differ in size. GCTA's is the last of them."""
     lower = np.tri(size, dtype=bool)
-    for cells in np.ones_like(lower), lower:
-        for dtype in np.dtype("<f8"), np.dtype("<f4"):
-            if file.stat().st_size == cells.sum() * dtype.itemsize:
-                matrix = np.zeros((size, size))
+    layouts = [(cells, np.dtype(dtype)) for cells in (np.ones_like(lower), lower) for dtype in ("<f8", "<f4")]
+    for cells, dtype in layouts[-1:] if is_gcta else layouts:
+        if file.stat().st_size == cells.sum() * dtype.itemsize:
+            matrix = np.zeros((size, size))
+            with np.errstate(invalid="ignore"):
                 matrix[cells] = np.fromfile(file, dtype)
-                return matrix
+            return matrix
     raise InputError(f"{file} has the size of neither a square nor a triangle of {whose}")
 
 

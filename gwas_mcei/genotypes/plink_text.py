@@ -1,69 +1,76 @@
 """PLINK's text tables: .fam, .psam and Oxford .sample for samples; .bim and .pvar for variants."""
 
 import csv
-import gzip
 import re
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from io import TextIOWrapper
-from itertools import islice
+from collections.abc import Iterator
+from itertools import dropwhile, islice
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-import zstandard
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.text import open_text, read_lines
 from gwas_mcei.genotypes.metadata import MAX_SAMPLES, MAX_VARIANTS, check_counts, sample_table, variant_table
 
+# PLINK 2 lets several samples share an IID. Here they are named IID#SID=SID.
+SID_JOINT = "#SID="
 _FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
 _BIM_COLUMNS = {5: ["CHROM", "ID", "POS", "ALT", "REF"], 6: ["CHROM", "ID", "CM", "POS", "ALT", "REF"]}
 _VARIANT_TYPES = {"CHROM": "category", "ID": object, "POS": np.float64, "ALT": "category", "REF": "category"}
 _SEX_OR_MISSING = r"[-+.0-9]+|NA|NAN|[MFU]|(FE)?MALE|UNKNOWN"
 _MAX_POSITION = 2**53
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".zst": zstandard.open}
+
+NumberedFields = Iterator[tuple[int, list[str]]]
 
 
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """Open a text file that its ending says is plain, gzip or zstd; bytes that cannot be decoded are refused."""
-    try:
-        with _OPENERS.get(path.suffix, open)(path, "rb") as file:
-            yield file
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
-    except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
-        raise InputError(f"{path} cannot be decompressed ({error}): copy it again") from error
-
-
-def numbered_fields(path: Path) -> Iterator[tuple[int, list[str]]]:
+def numbered_fields(path: Path) -> NumberedFields:
     """Yield the number and the fields of each line that is neither blank nor a `##` comment."""
-    with open_bytes(path) as file:
-        for number, line in enumerate(TextIOWrapper(file, encoding="utf-8-sig"), 1):
-            if "\0" in line:
-                raise InputError(f"{path}, line {number}: not UTF-8 text: save it as UTF-8")
-            if not line.startswith("##") and (fields := line.split()):
-                yield number, fields
+    for number, line in read_lines(path):
+        if not line.startswith("##") and (fields := line.split()):
+            yield number, [*map(_unquoted, fields)] if '"' in line else fields
+
+
+def sample_fields(path: Path) -> NumberedFields:
+    """Yield the lines of a file of samples, from its header on. A .fam has no comments: `#1` is a family there."""
+    comment = r"#(?![FI]ID\s)" if ".psam" in path.suffixes else r"#\s"
+    return dropwhile(lambda line: re.match(comment, " ".join(line[1]) + " ", re.IGNORECASE), numbered_fields(path))
+
+
+def named_samples(path: Path, names: list[str], rows: list[list[str]]) -> pd.DataFrame:
+    """Return the samples of rows whose columns have PLINK's `names`."""
+    fid, iid, sid, sex = (
+        [row[index] for row in rows] if (index := _place(name, names)) is not None else None
+        for name in ("FID", "IID", "SID", "SEX")
+    )
+    if iid and sid:
+        shared = pd.DataFrame({"fid": fid or "", "iid": iid}).duplicated(keep=False)
+        iid = [
+            f"{name}{SID_JOINT}{part}" if joins else name for name, part, joins in zip(iid, sid, shared, strict=True)
+        ]
+    return sample_table(path, iid=iid or [], fid=fid, sex=sex)
 
 
 def read_samples(path: Path) -> pd.DataFrame:
-    """Read a .fam, or a .psam or .sample with its header."""
-    lines = numbered_fields(path)
+    """Read a .fam, a .psam or .sample with its header, or for BGEN a bare list of IIDs."""
+    lines = sample_fields(path)
     rows: list[list[str]] = []
     for number, fields in islice(lines, MAX_SAMPLES + 3):
         if rows and len(fields) != len(rows[0]):
             raise _uneven(path, number, fields, len(rows[0]))
         rows.append(fields)
     check_counts(path, n_samples=len(rows) and 1)
-    names = [name.strip('"').lstrip("#").upper() for name in rows[0]]
-    if len(rows) > 1 and rows[1][0] == "0" and {*rows[1]} <= {*"0DCPB"} and names[0].startswith("ID"):
+    names = [name.lstrip("#").upper() for name in rows[0]]
+    is_list = len(names) == 1 and not {".fam", ".psam"} & {*path.suffixes}
+    has_types = len(rows) > 1 and rows[1][0] == "0" and {*rows[1]} <= {*"0DCPB"}
+    if has_types and (is_list or names[0].startswith("ID")):
         # An Oxford .sample has one or two ID columns, marked 0 in its second line, which gives each column's type.
         ids = ["FID", "IID"] if names[1:2] == ["ID_2"] else ["IID"]
         names, rows = ids + names[len(ids) :], rows[2:]
     elif "IID" in names[:2]:
         rows = rows[1:]
+    elif is_list:
+        names, rows = ["IID"], rows[names[0] in ("ID", "ID_1") :]
     elif len(names) >= len(_FAM_COLUMNS):
         # An unknown header would shift every sample by one, and may still fit the size of the .bed.
         if len(rows) > 1 and not any(re.fullmatch(_SEX_OR_MISSING, name) for name in names[2:]):
@@ -71,16 +78,12 @@ def read_samples(path: Path) -> pd.DataFrame:
         names = _FAM_COLUMNS
     else:
         raise InputError(f"{path}: expected a header, or the columns {' '.join(_FAM_COLUMNS)}, between spaces or tabs")
-    fid, iid, sex = (
-        [_unquoted(row[index]) for row in rows] if (index := _place(name, names)) is not None else None
-        for name in ("FID", "IID", "SEX")
-    )
-    return sample_table(path, iid=iid or [], fid=fid, sex=sex)
+    return named_samples(path, names, rows)
 
 
 def read_variants(path: Path) -> pd.DataFrame:
     """Read a .bim, or a .pvar with its header. The effect allele is .bim column 5, which a .pvar calls ALT."""
-    first_line, fields = next(numbered_fields(path), (0, []))
+    first_line, fields = next(_variant_fields(path), (0, []))
     check_counts(path, n_variants=len(fields))
     has_header = fields[0].upper() == "#CHROM"
     names = [name.lstrip("#").upper() for name in fields] if has_header else _BIM_COLUMNS.get(len(fields), [])
@@ -92,7 +95,7 @@ def read_variants(path: Path) -> pd.DataFrame:
     places = {name: names.index(name) for name in _VARIANT_TYPES}
     types = dict.fromkeys(range(len(names)), "S1") | {places[name]: kind for name, kind in _VARIANT_TYPES.items()}
     try:
-        with open_bytes(path) as file:
+        with open_text(path) as file:
             table = pd.read_csv(
                 file,
                 sep=r"\s+",
@@ -115,15 +118,20 @@ def read_variants(path: Path) -> pd.DataFrame:
     return variant_table(chromosome=chromosome, id=id, position=position, effect_allele=effect, other_allele=other)
 
 
+def _variant_fields(path: Path) -> NumberedFields:
+    """Every line above the variants that starts with # is a comment, but for the header."""
+    return dropwhile(lambda line: line[1][0][0] == "#" and line[1][0].upper() != "#CHROM", numbered_fields(path))
+
+
 def _first_fault(path: Path, names: list[str], has_header: bool) -> InputError | None:
     """Find, slowly, the line that the fast parser stopped at."""
     needed = 1 + max(map(names.index, _VARIANT_TYPES))
-    for number, fields in islice(numbered_fields(path), has_header, None):
+    for number, fields in islice(_variant_fields(path), has_header, None):
         if len(fields) < needed or (len(fields) > needed == len(names)):
             return _uneven(path, number, fields, len(names))
         position = fields[names.index("POS")]
         try:
-            is_position = _are_positions(np.array(float(_unquoted(position))))
+            is_position = _are_positions(np.array(float(position)))
         except ValueError:
             is_position = False
         if not is_position:

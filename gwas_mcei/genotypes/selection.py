@@ -1,5 +1,6 @@
 """Choosing variants by name and place, and finding badly called samples."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,13 +31,37 @@ def on_chromosomes(variants: pd.DataFrame, wanted: Sequence[str]) -> np.ndarray:
     return chosen[codes]
 
 
+def is_one_chromosome(variants: pd.DataFrame) -> bool:
+    """Return whether the variants lie on one chromosome, with X's pseudoautosomal regions as part of X."""
+    return len({canonical(label) for label in variants["chromosome"].unique()} - {"XY", "PAR1", "PAR2"}) <= 1
+
+
 def find_variants(variants: pd.DataFrame, names: Sequence[str], *, option: str) -> np.ndarray:
-    """Return the row of each ID, which must name exactly one variant."""
-    named = variants["id"][variants["id"].isin(names)]
+    """Return the ascending rows of variants, each named by an ID of its own or as chromosome:position:allele:allele."""
+    named, rows = variants["id"][variants["id"].isin(names)], []
     for name in names:
-        if (count := int((named == name).sum())) != 1:
-            raise InputError(f"{option}: the genotypes have {count or 'no'} variants named {name}")
-    return named.index.to_numpy()
+        found = named.index[named == name]
+        if len(found) != 1 and len(placed := _at_place(variants, name)):
+            found = placed
+        if len(found) != 1:
+            raise InputError(
+                f"{option}: the genotypes have {len(found) or 'no'} variants named {name}; "
+                "give an ID that only one has, or chromosome:position:allele:allele"
+            )
+        rows.append(found[0])
+    return np.unique(rows)
+
+
+def _at_place(variants: pd.DataFrame, name: str) -> pd.Index:
+    """Alleles may come in either order, but REF:ALT wins, since an insertion and a deletion can differ only so."""
+    if not (parts := re.fullmatch(r"(.+?):(\d{1,18}):([^:]+):(.+)", name)):
+        return variants.index[:0]
+    near = variants[variants["position"] == int(parts[2])]
+    near = near[np.array([canonical(label) == canonical(parts[1]) for label in near["chromosome"]], bool)]
+    other, effect = (near[column].astype(str).str.upper() for column in ("other_allele", "effect_allele"))
+    first, second = parts[3].upper(), parts[4].upper()
+    in_order = near.index[(other == first) & (effect == second)]
+    return in_order if len(in_order) else near.index[(other == second) & (effect == first)]
 
 
 def sample_missingness(genotypes: Genotypes, rows: np.ndarray, runtime: Runtime) -> np.ndarray:

@@ -8,14 +8,14 @@ import numpy as np
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.source import Genotypes
-from gwas_mcei.tables.column import is_value, shown
+from gwas_mcei.tables.names import Names, names_in
 from gwas_mcei.tables.sample_ids import read_sample_ids
-from gwas_mcei.tables.samples import GENOTYPES, match_samples
-from gwas_mcei.tables.text import Table, TableSource, check_names
+from gwas_mcei.tables.samples import rows_of_samples
+from gwas_mcei.tables.text import Table, TableSource, spelled_as
 
 log = logging.getLogger(__name__)
 
-PEDIGREE_COLUMNS = ("SID", "PAT", "MAT")
+PARENTS = ("PAT", "MAT")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,41 +25,29 @@ class AlignedTable:
     table: Table
     rows: np.ndarray
 
-    def choose(self, names: Sequence[str] | None, *, ignoring: Sequence[str] = ()) -> list[str]:
+    def choose(self, names: Names, *, ignoring: Sequence[str] = ()) -> list[str]:
         """Return the named columns, each once, or else all that hold values."""
         known = [name for name in self.table.names if name not in ("FID", "IID")]
-        if names is None:
-            return [name for name in known if name.upper() not in (*PEDIGREE_COLUMNS, *ignoring)]
-        chosen = list(dict.fromkeys(str(name).strip() for name in ([names] if isinstance(names, str) else names)))
-        check_names(chosen, known, self.table.origin.name)
-        return chosen
+        if (chosen := names_in(names, known)) is not None:
+            return list(dict.fromkeys(spelled_as(name, known, self.table.origin.name) for name in chosen))
+        if {*PARENTS} <= {name.upper() for name in known}:
+            ignoring = [*ignoring, *PARENTS]
+            if self.table.has_header:
+                log.info("%s: columns PAT and MAT are taken for parents, and left out", self.table.origin.name)
+        return [name for name in known if name.upper() not in ignoring]
 
     def align(self, values: np.ndarray, absent: float | str = np.nan) -> np.ndarray:
         """Return a column's values in the order of the genotype samples."""
         return np.where(self.rows >= 0, values[self.rows], absent)
 
 
-def read_aligned(source: TableSource, genotypes: Genotypes, *, stem: str) -> AlignedTable:
+def read_aligned(source: TableSource, genotypes: Genotypes, *, stem: str, id_column: str | None = None) -> AlignedTable:
     """Read a table of samples and match it to the genotypes. Without a header, columns are `stem`1, `stem`2..."""
-    table, ids = read_sample_ids(source, stem=stem)
+    table, ids = read_sample_ids(source, genotypes.samples, stem=stem, id_column=id_column)
     name = table.origin.name
     if not table.n_rows:
         raise InputError(f"{name} has no rows of samples")
-    if not table.has_header and not (genotypes.samples["iid"] == ids["iid"][0]).any():
-        _refuse_unknown_header(table)
-    rows = match_samples(genotypes.samples, ids, wanted_from=GENOTYPES, available_from=name)
+    rows = rows_of_samples(genotypes.samples, ids, source=name)
     n_matched = (rows >= 0).sum()
     log.info("%s: %d of its %d samples are among the %d genotyped", name, n_matched, table.n_rows, len(rows))
     return AlignedTable(table, rows)
-
-
-def _refuse_unknown_header(table: Table) -> None:
-    """Refuse a first row with a word above a number, which is a header or title that names no IID."""
-    width = len(table.headings)
-    for position in range(min(2, width - 1), width if table.n_rows > 1 else 0):
-        first, second = table.cells(position).head(2)
-        if not is_value(first) and is_value(second):
-            raise InputError(
-                f"{table.origin.place(0)} looks like a header, but has no IID: "
-                f"start it with FID IID or with IID, not {shown(table.cells(0)[0])}"
-            )

@@ -1,5 +1,6 @@
 """One column of a table, and what its cells mean."""
 
+import logging
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +9,29 @@ import numpy as np
 import polars as pl
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.tables.missing_codes import NEGATIVE_CODES, missing_codes
+
+log = logging.getLogger(__name__)
 
 MISSING = ["", ".", "na", "nan", "-nan", "n/a", "#n/a", "#na", "<na>", "null"]
 MINUS_NINE_CHOICES = ("auto", "missing", "value")
 _COMMA_NUMBER = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
 _GROUPED = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_FULL_WIDTH = r"^[\uff0b-\uff19]+$"
+# Thousands beyond doubt: between spaces or apostrophes, in several groups, or before a decimal mark.
+_SPACED = r"^[+-]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?$"
+_THOUSANDS = {
+    ",": r"^[+-]?[1-9]\d{0,2}(,\d{3})+(,\d{3}|\.\d+)$",
+    ".": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+(\.\d{3}|,\d+)$",
+}
+
+
+class CellError(InputError):
+    """A fault that quotes a cell. `shareable` says the same without it, for files that users pass on."""
+
+    def __init__(self, message: str, shareable: str = "") -> None:
+        super().__init__(message)
+        self.shareable = shareable
 
 
 def shown(text: str) -> str:
@@ -20,9 +39,13 @@ def shown(text: str) -> str:
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+\u2212]?[.,]?\d[\d.,]*([eE][+-]?\d+)?", cell))
+
+
 def is_value(cell: str) -> bool:
     """Return whether one cell is a number or missing, as no heading would be."""
-    return cell.lower() in MISSING or bool(re.fullmatch(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?", cell))
+    return cell.lower() in MISSING or is_number(cell)
 
 
 def check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
@@ -54,10 +77,11 @@ class Column:
     def __str__(self) -> str:
         return f"{self.origin.name}, column {shown(self.name)}"
 
-    def error(self, where: np.ndarray, fault: str) -> InputError:
+    def error(self, where: np.ndarray, fault: str) -> CellError:
         """Return the error for the first cell that `where` marks."""
         row = int(where.argmax())
-        return InputError(f"{self.origin.place(row)}, column {shown(self.name)}: {shown(self.cells[row])} {fault}")
+        place = f"{self.origin.place(row)}, column {shown(self.name)}"
+        return CellError(f"{place}: {shown(self.cells[row])} {fault}", f"{place}: a cell {fault}")
 
     def text(self) -> np.ndarray:
         """Return the cells as an array of str objects."""
@@ -65,19 +89,26 @@ class Column:
 
     @cached_property
     def missing(self) -> np.ndarray:
-        """Which cells say that they have no value; -9 is left to `numbers`."""
+        """Which cells say that they have no value; codes such as -9 are left to `numbers`."""
         missing = np.isnan(self.parsed)
         missing[missing] = self.cells.filter(missing).str.to_lowercase().is_in(MISSING).to_numpy()
         return missing
 
     @cached_property
+    def plain(self) -> np.ndarray:
+        """The cells that are plain numbers as float64, and NaN for all others."""
+        return _to_floats(self.cells)
+
+    @cached_property
     def parsed(self) -> np.ndarray:
         """The cells as float64, with NaN for both missing cells and words."""
-        values = _to_floats(self.cells)
-        unread = self.cells.filter(np.isnan(values))
-        if unread.str.contains("[,\N{MINUS SIGN}]").any() or self.origin.decimal_commas:
+        unread = self.cells.filter(np.isnan(self.plain))
+        if (
+            unread.str.contains(f"[,\N{MINUS SIGN}]|{_FULL_WIDTH}|{_SPACED}|{_THOUSANDS['.']}").any()
+            or self.origin.decimal_commas
+        ):
             return _to_floats(self._with_decimal_points())
-        return values
+        return self.plain
 
     @cached_property
     def words(self) -> np.ndarray:
@@ -87,7 +118,7 @@ class Column:
     def coded(self, no: str, yes: str) -> np.ndarray | None:
         """Return 0, 1 and NaN if the column holds just these two words, in any letter case, and missing cells."""
         lower = self.cells.str.to_lowercase()
-        absent = self.missing | (self.parsed == -9)
+        absent = self.missing | np.isin(self.parsed, NEGATIVE_CODES)
         if not (lower.is_in([no, yes]).to_numpy() | absent).all():
             return None
         return np.where(absent, np.nan, (lower == yes).to_numpy())
@@ -101,21 +132,31 @@ class Column:
         values = self.parsed
         if (infinite := np.isinf(values)).any():
             raise self.error(infinite, "is not finite: correct it, or write NA for a missing value")
-        nines = values == -9
-        if minus_nine == "value" or not nines.any():
-            return values.copy()
-        if minus_nine == "auto" and _could_hold_minus_nine(values[~nines & ~np.isnan(values)]):
-            fault = "could be a real value or mean missing: give --minus-nine missing or --minus-nine value"
-            raise self.error(nines, fault)
-        return np.where(nines, np.nan, values)
+        return np.where(np.isin(values, self._codes_for_missing(minus_nine)), np.nan, values)
 
     def categories(self, *, minus_nine: str = "auto") -> np.ndarray:
         """Return the cells as str objects, empty where missing."""
-        absent = MISSING if minus_nine == "value" else [*MISSING, "-9", "-9.0"]
-        return np.where(self.cells.str.to_lowercase().is_in(absent).to_numpy(), "", self.text())
+        absent = self.cells.str.to_lowercase().is_in(MISSING).to_numpy()
+        if minus_nine != "value":
+            absent = absent | np.isin(self.plain, NEGATIVE_CODES)
+        return np.where(absent, "", self.cells.str.normalize("NFC").to_numpy())
+
+    def _codes_for_missing(self, minus_nine: str) -> list[float]:
+        sure, doubtful = missing_codes(self.parsed)
+        # A column that plainly has one code needs no second.
+        if minus_nine == "auto" and doubtful and not (max(doubtful) < 0 and sure):
+            fault = "could be a real value or mean missing: give --minus-nine missing or --minus-nine value"
+            raise self.error(np.isin(self.parsed, doubtful), fault)
+        codes = {"auto": sure, "missing": sure + doubtful, "value": []}[minus_nine]
+        for code in {*codes} - {-9}:
+            log.warning("%s: the code %g is read as missing, %d times", self, code, np.sum(self.parsed == code))
+        if (minus_nine == "auto" and doubtful) or (minus_nine == "value" and {*sure} - {-9}):
+            log.warning("%s: a number that often means missing is read as a value", self)
+        return codes
 
     def _with_decimal_points(self) -> pl.Series:
-        cells = self.cells.str.replace_all("\N{MINUS SIGN}", "-", literal=True)
+        cells = self.cells.str.normalize("NFKC").zip_with(self.cells.str.contains(_FULL_WIDTH), self.cells)
+        cells = _without_thousands(cells.str.replace_all("\N{MINUS SIGN}", "-", literal=True))
         commas = cells.str.contains(_COMMA_NUMBER).to_numpy()
         points = cells.str.contains(".", literal=True).to_numpy() & ~np.isnan(_to_floats(cells))
         if commas.any() and points.any():
@@ -132,9 +173,11 @@ def _to_floats(cells: pl.Series) -> np.ndarray:
     return cells.cast(pl.Float64, strict=False).to_numpy()
 
 
-def _could_hold_minus_nine(others: np.ndarray) -> bool:
-    """Return whether a column has other negative values, and -9 lies in or near their range."""
-    if not (others < 0).any():
-        return False
-    low, middle, high = np.quantile(others, [0, 0.5, 1])
-    return bool(low - max(1, (middle - low) / 4) <= -9 <= high + max(1, (high - middle) / 4))
+def _without_thousands(cells: pl.Series) -> pl.Series:
+    """Remove thousands separators, if some cell shows beyond doubt which they are."""
+    cells = cells.str.replace_all(r"[\s'\u2019]", "").zip_with(cells.str.contains(_SPACED), cells)
+    for mark, pattern in _THOUSANDS.items():
+        if (grouped := cells.str.contains(pattern)).any():
+            grouped |= cells.str.contains(_GROUPED) & cells.str.contains(mark, literal=True)
+            return cells.str.replace_all(mark, "", literal=True).zip_with(grouped, cells)
+    return cells

@@ -1,8 +1,8 @@
 """Covariates: numbers and categories as columns, and an orthonormal basis of them."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.tables.aligned import AlignedTable, read_aligned
 from gwas_mcei.tables.column import MINUS_NINE_CHOICES, Column, check_choice, shown
+from gwas_mcei.tables.missing_codes import NEGATIVE_CODES
+from gwas_mcei.tables.names import Names
 from gwas_mcei.tables.text import TableSource
 
 log = logging.getLogger(__name__)
@@ -33,18 +35,22 @@ def load_covariates(
     source: TableSource | None,
     genotypes: Genotypes,
     *,
-    names: Sequence[str] | None = None,
-    categorical: Sequence[str] = (),
+    names: Names = None,
+    categorical: Names = None,
     minus_nine: str = "auto",
+    id_column: str | None = None,
 ) -> Covariates:
-    """Return the named and the `categorical` columns, or all columns. A category becomes a column `name=category`."""
+    """Return the named and the `categorical` columns, or all columns.
+
+    A category becomes a column named by its place in sorted order, since names reach results that users share.
+    """
     check_choice("--minus-nine", minus_nine, MINUS_NINE_CHOICES)
     none = Covariates((), np.empty((genotypes.n_samples, 0)))
     if source is None:
         if names or categorical:
             raise InputError("--covar-name and --categorical name columns of a table: give it with --covar")
         return none
-    aligned = read_aligned(source, genotypes, stem="covar")
+    aligned = read_aligned(source, genotypes, stem="covar", id_column=id_column)
     table, declared = aligned.table, aligned.choose(categorical or ())
     chosen = list(dict.fromkeys(aligned.choose(names) + declared))
     if not chosen and names is None:
@@ -117,7 +123,7 @@ def _holds_categories(column: Column) -> bool:
         return False
     if (formatted := column.words & column.cells.str.contains(_FORMATTED_NUMBER).to_numpy()).any():
         raise column.error(formatted, "is a formatted number: write plain numbers, or name the column in --categorical")
-    numbers = column.parsed[~np.isnan(column.parsed) & (column.parsed != -9)]
+    numbers = column.parsed[~np.isnan(column.parsed) & ~np.isin(column.parsed, NEGATIVE_CODES)]
     if len(numbers) >= column.words.sum() or len(np.unique(numbers)) > column.cells.filter(column.words).n_unique():
         advice = "correct it, write NA for a missing value, or name the column in --categorical"
         raise column.error(column.words, f"is a word among numbers: {advice}")
@@ -130,7 +136,8 @@ def _indicators(column: Column, aligned: AlignedTable, minus_nine: str, *, is_de
         labels = aligned.align(column.categories(minus_nine=minus_nine), "")
         codes, levels = pd.factorize(np.where(labels == "", np.array(None), labels), sort=True)
     else:
-        numbers = column.numbers(minus_nine="value" if minus_nine == "value" else "missing")
+        # 9 or 99 is harmless as a category of its own.
+        numbers = np.where(np.isin(column.parsed, NEGATIVE_CODES) & (minus_nine != "value"), np.nan, column.parsed)
         codes, distinct = pd.factorize(aligned.align(numbers), sort=True)
         levels = [f"{level:.15g}" for level in distinct]
     n_present = (codes >= 0).sum()
@@ -141,10 +148,10 @@ def _indicators(column: Column, aligned: AlignedTable, minus_nine: str, *, is_de
         )
     spellings: dict[str, str] = {}
     for level in () if is_declared else levels:
-        if (other := spellings.setdefault(level.casefold(), level)) != level:
+        if (other := spellings.setdefault(normalize("NFKC", level).casefold().rstrip("."), level)) != level:
             raise InputError(
-                f"{column}: {shown(other)} and {shown(level)} differ only in letter case; "
+                f"{column}: {shown(other)} and {shown(level)} differ only in letter case or form; "
                 "spell them alike, or name the column in --categorical to keep them apart"
             )
     values = np.where(codes[:, None] < 0, np.nan, codes[:, None] == np.arange(1, len(levels)))
-    return Covariates(tuple(f"{column.name}={level}" for level in levels[1:]), values)
+    return Covariates(tuple(f"{column.name} (category {at + 1})" for at in range(1, len(levels))), values)

@@ -1,57 +1,73 @@
 """Splitting a text file into rows of cells, whatever separates them."""
 
 import csv
-import gzip
-import io
+import logging
 import re
-import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.plink_text import numbered_fields
+from gwas_mcei.files.text import read_lines
+from gwas_mcei.genotypes.plink_text import sample_fields
+from gwas_mcei.tables.header import Row, RowJudge
+
+log = logging.getLogger(__name__)
 
 WHITESPACE = " "
 SAMPLED_LINES = 200
+MAX_TITLE_LINES = 30
 _QUOTED = re.compile(r'"[^"]*"')
 # Before the header: blank rows, comments (but not `#FID` or `# FID`), and Excel's note of its separator.
-_PREAMBLE = re.compile(r'[\s,;]*$|"?##|"?#(?!\s*[FI]ID\b)\s|"?sep=.', re.IGNORECASE)
+_PREAMBLE = re.compile(r'[\s,;"]*$|"?##|"?#(?!\s*[FI]ID\b)\s|"?sep=.', re.IGNORECASE)
 
 NumberedLines = Iterator[tuple[int, str]]
 NumberedRows = Iterator[tuple[int, list[str]]]
 
 
-def read_lines(path: Path) -> NumberedLines:
-    """Yield the numbered lines of a UTF-8 file, which may be gzipped or a pipe."""
-    try:
-        with path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-            for number, line in enumerate(io.TextIOWrapper(stream, encoding="utf-8-sig"), 1):
-                if "\0" in line:
-                    raise UnicodeError
-                yield number, line
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8 or as tab-separated UTF-8 text") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path}: the gzip data is damaged or cut short; copy or compress the file again") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-
-
-def read_rows(path: Path, *, plain: bool = False) -> tuple[str, NumberedRows]:
-    """Return a file's separator, and its rows with their line numbers. A plain file is split as PLINK's own are."""
+def read_rows(path: Path, judge: RowJudge, *, plain: bool = False) -> tuple[str, NumberedRows]:
+    """Return a file's separator, and its numbered rows below any title. A plain file is split as PLINK's own are."""
     if plain:
-        return WHITESPACE, ((number, [*map(_unquoted, cells)]) for number, cells in numbered_fields(path))
-    lines: NumberedLines = dropwhile(lambda numbered: _PREAMBLE.match(numbered[1]), read_lines(path))
-    head = list(islice(lines, SAMPLED_LINES))
-    head[:1] = [(number, re.sub(r"^#\s+", "#", line)) for number, line in head[:1]]
+        return WHITESPACE, sample_fields(path)
+    lines: NumberedLines = (numbered for numbered in read_lines(path) if not numbered[1].startswith("```"))
+    lines = dropwhile(lambda numbered: _PREAMBLE.match(numbered[1]), lines)
+    head = [(number, re.sub(r"(?i)^#\s+(?=[FI]ID\b)", "#", line)) for number, line in islice(lines, SAMPLED_LINES)]
+    if start := _table_start(head, judge, path):
+        head = [numbered for numbered in head if numbered[0] >= start]
+        log.info("%s: the table starts at line %d, below a title", path, start)
     separator = _separator(line for _, line in head)
     return separator, _split(chain(head, lines), separator, path)
 
 
-def _unquoted(cell: str) -> str:
-    return cell[1:-1] if _QUOTED.fullmatch(cell) else cell
+def _table_start(head: list[tuple[int, str]], judge: RowJudge, path: Path) -> int:
+    """Return the number of the table's first line, or 0 if it has no title."""
+    head = [numbered for numbered in head if not _PREAMBLE.match(numbered[1])]
+    start, best = 0, (False, False, 0, False)
+    for at in range(min(len(head), MAX_TITLE_LINES)):
+        # A title may be split by anything, so each line is tried with the separator that it suggests.
+        row, *below = _tried(head[at : at + MAX_TITLE_LINES], path)
+        names_ids, fits = best[:2]
+        if names_ids and fits:
+            break
+        if judge.is_sample(row):
+            return head[at][0] if at and not names_ids and not fits else start
+        rank = judge.rank(row, below, is_first=not at)
+        if rank > best and (not at or judge.is_header(row, below)):
+            start, best = head[at][0] if at else 0, rank
+    return start
+
+
+def _tried(lines: list[tuple[int, str]], path: Path) -> list[Row]:
+    """Return the stripped rows that some lines hold, as far as they can be read, and at least one."""
+    texts, rows = [line for _, line in lines], []
+    separator = _separator(texts)
+    if re.fullmatch(r"\s*[^\s,;]+\s*", texts[0]) and _separator(texts[1:]) in ",;":
+        lines = lines[:1]  # One word would seem to fit any rows that have no spaces.
+    with suppress(InputError):
+        for _, cells in _split(iter(lines), separator, path):
+            rows.append([cell.strip() for cell in cells])
+    return rows or [[""]]
 
 
 def _separator(lines: Iterable[str]) -> str:

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.plink_text import SID_JOINT
 from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.tables.column import shown
+from gwas_mcei.tables.names import composed
 from gwas_mcei.tables.sample_ids import read_sample_ids
 from gwas_mcei.tables.text import TableSource
 
@@ -22,10 +24,11 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 
 
 def match_samples(
-    wanted: pd.DataFrame, available: pd.DataFrame, *, wanted_from: str, available_from: str, must_overlap: bool = True
+    wanted: pd.DataFrame, available: pd.DataFrame, *, wanted_from: str, available_from: str
 ) -> np.ndarray:
     """Return for each wanted sample its row in `available`, or -1. Both frames have text columns `fid` and `iid`."""
     examples = f"{wanted_from}: {_examples(wanted)}; {available_from}: {_examples(available)}"
+    wanted, available = _composed(wanted), _composed(available)
     for frame, source in (available, available_from), (wanted, wanted_from):
         if not pd.Index(frame["iid"]).is_unique and (repeated := frame.duplicated(["fid", "iid"])).any():
             fault = f"{source}: sample {_examples(frame[repeated])} is repeated; keep one row for each sample"
@@ -51,29 +54,46 @@ def match_samples(
     unmatched[rows[rows >= 0]] = False
     for part in ["iid"] if rule in ("IID", "FID_IID") else ["iid", "fid"]:
         _refuse_rewritten(wanted[part][rows < 0], available[part][unmatched], wanted_from, available_from)
-    if not rule and available["iid"].isin(wanted["iid"]).any() and (must_overlap or not _has_fids(available)):
+    if not rule and available["iid"].isin(wanted["iid"]).any():
         fault = "IIDs are repeated, and FIDs are absent or differ; give both the same FID and IID"
         raise InputError(f"no samples match between {wanted_from} and {available_from}: {fault} (IDs in {examples})")
-    if not rule and must_overlap:
+    if not rule:
         raise InputError(f"no samples match between {wanted_from} and {available_from} (IDs in {examples})")
     return rows
 
 
+def rows_of_samples(samples: pd.DataFrame, ids: pd.DataFrame, *, source: str) -> np.ndarray:
+    """Return each genotype sample's row in a table's `ids`, or -1. A row with no SID holds for all SIDs of its IID."""
+    if SID_JOINT not in "".join(samples["iid"]):
+        return match_samples(samples, ids, wanted_from=GENOTYPES, available_from=source)
+    people = samples["iid"].str.partition(SID_JOINT)[0]
+    if "sid" in ids:
+        has_several = ids["iid"].isin(people[people != samples["iid"]])
+        ids = ids.assign(iid=ids["iid"].mask(has_several, ids["iid"] + SID_JOINT + ids["sid"]))
+    wanted = pd.DataFrame({"fid": samples["fid"], "iid": samples["iid"].where(samples["iid"].isin(ids["iid"]), people)})
+    rows = match_samples(wanted.drop_duplicates(), ids, wanted_from=GENOTYPES, available_from=source)
+    return rows[wanted.groupby(["fid", "iid"], sort=False).ngroup()]
+
+
 def read_sample_list(
-    source: TableSource | Sequence[str], genotypes: Genotypes, *, must_overlap: bool = True
+    source: TableSource | Sequence[str], genotypes: Genotypes, *, id_column: str | None = None
 ) -> np.ndarray:
-    """Return which genotype samples a list names: by FID and IID or by IID, with or without a header."""
+    """Return which genotype samples a list names. It may be empty, but may not name only other samples."""
     if not isinstance(source, TableSource):
         source = pd.DataFrame({"IID": list(source)})
-    table, ids = read_sample_ids(source)
-    rows = match_samples(
-        genotypes.samples,
-        ids.drop_duplicates(),
-        wanted_from=GENOTYPES,
-        available_from=table.origin.name,
-        must_overlap=must_overlap,
-    )
+    table, ids = read_sample_ids(source, genotypes.samples, id_column=id_column)
+    name, ids = table.origin.name, ids.drop_duplicates()
+    if ids.empty:
+        log.warning("%s lists no samples", name)
+        return np.zeros(genotypes.n_samples, bool)
+    rows = rows_of_samples(genotypes.samples, ids, source=name)
+    log.info("%s: %d of its %d samples are genotyped", name, len(np.unique(rows[rows >= 0])), len(ids))
     return rows >= 0
+
+
+def _composed(frame: pd.DataFrame) -> pd.DataFrame:
+    accented = [part for part in ("fid", "iid") if not "".join(frame[part]).isascii()]
+    return frame.assign(**{part: frame[part].map(composed) for part in accented})
 
 
 def _has_fids(frame: pd.DataFrame) -> bool:

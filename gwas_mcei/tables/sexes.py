@@ -11,9 +11,9 @@ _WORDS = {MALE: ["m", "male", "man"], FEMALE: ["f", "female", "woman"], UNKNOWN_
 _CODING = "write 1 or M for a male, 2 or F for a female, and NA if unknown"
 
 
-def load_sexes(source: TableSource, genotypes: Genotypes) -> np.ndarray:
+def load_sexes(source: TableSource, genotypes: Genotypes, *, id_column: str | None = None) -> np.ndarray:
     """Return each genotype sample's sex code, from the column named sex or gender, or else the only one."""
-    aligned = read_aligned(source, genotypes, stem="column")
+    aligned = read_aligned(source, genotypes, stem="column", id_column=id_column)
     names = aligned.choose(None)
     names = [name for name in names if name.lower() in ("sex", "gender")] or names
     if len(names) != 1:

@@ -1,9 +1,10 @@
 """Tables with named columns, from delimited text or a DataFrame."""
 
 import io
+import logging
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from itertools import chain, islice
@@ -16,13 +17,14 @@ import polars as pl
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.tables.column import Column, Origin, is_value, shown
-from gwas_mcei.tables.delimited import NumberedRows, read_rows
+from gwas_mcei.tables.delimited import SAMPLED_LINES, NumberedRows, read_rows
+from gwas_mcei.tables.header import ROW_NAME_HEADINGS, RowJudge
+from gwas_mcei.tables.names import composed
+
+log = logging.getLogger(__name__)
 
 TableSource: TypeAlias = Path | str | pd.DataFrame
-HeaderTest = Callable[[list[str], list[str]], bool]
 CELLS_PER_BATCH = 16_000_000
-# What R and pandas call a column of row names when they write it, or read it back.
-ROW_NAME_HEADINGS = ("", "Unnamed: 0", "...1")
 _UNIT_SEPARATOR = "\x1f"
 
 
@@ -32,7 +34,7 @@ class Table:
 
     headings: one for each column; empty where the column has none.
     cells: gives the column at a position as stripped text.
-    row_names: the position of the column of row names, which is not among `names`.
+    labels: the positions of row names and sample IDs, which are not among `names`.
     categorical: the columns that a DataFrame declares as categories.
     """
 
@@ -41,14 +43,14 @@ class Table:
     headings: list[str]
     cells: Callable[[int], pl.Series]
     has_header: bool = True
-    row_names: int | None = None
-    categorical: frozenset[str] = field(default_factory=frozenset)
+    labels: frozenset[int] = frozenset()
+    categorical: frozenset[str] = frozenset()
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
         for position, heading in enumerate(self.headings):
-            if position != self.row_names and (heading or (self.cells(position) != "").any()):
+            if position not in self.labels and (heading or (self.cells(position) != "").any()):
                 positions.setdefault(heading or f"column {position + 1}", []).append(position)
         return positions
 
@@ -57,34 +59,43 @@ class Table:
         """The column names, each once."""
         return list(self._positions)
 
-    def column(self, name: str) -> Column:
-        """Return the one column of this name."""
-        check_names([name], self._positions, self.origin.name)
+    def position(self, name: str) -> int:
+        """Return the position of the one column of this name."""
+        if name not in self._positions:
+            raise _no_column(name, self._positions, self.origin.name)
         position, *others = self._positions[name]
         if others:
             fault = f"columns {position + 1} and {others[0] + 1} are both named {shown(name)}: rename one"
             raise InputError(f"{self.origin.name}: {fault}")
         if self.has_header and not self.headings[position]:
             raise InputError(f"{self.origin.name}: {name} has values but no name; name it in the first line")
-        return Column(name, self.cells(position), self.origin)
+        return position
+
+    def column(self, name: str) -> Column:
+        return Column(name, self.cells(self.position(name)), self.origin)
 
     def numbers(self, name: str) -> np.ndarray:
         """Return a column as float64, NaN where missing. Here -9 is a number like any other."""
         return self.column(name).numbers()
 
 
-def check_names(names: Sequence[str], known: Collection[str], source: str) -> None:
-    """Refuse a name that is not among the known columns, and show the nearest ones."""
-    for name in names:
-        if name not in known:
-            nearest = get_close_matches(str(name), known, n=8, cutoff=0) if len(known) > 8 else known
-            listed = ", ".join(map(shown, nearest)) + (", ..." if len(known) > 8 else "")
-            raise InputError(f"{source} has no column {shown(str(name))}; it has {listed or 'none'}")
+def spelled_as(name: str, known: Collection[str], source: str) -> str:
+    """Return the column that a user means: the one of this name, or else the only one in another letter case."""
+    alike = [name] if name in known else [other for other in known if other.casefold() == composed(name).casefold()]
+    if len(alike) != 1:
+        raise _no_column(name, known, source)
+    return alike[0]
+
+
+def _no_column(name: str, known: Collection[str], source: str) -> InputError:
+    nearest = get_close_matches(str(name), known, n=8, cutoff=0) if len(known) > 8 else known
+    listed = ", ".join(map(shown, nearest)) + (", ..." if len(known) > 8 else "")
+    return InputError(f"{source} has no column {shown(str(name))}; it has {listed or 'none'}")
 
 
 def read_table(source: TableSource) -> Table:
     """Read a table with a header and at least one row."""
-    table = open_table(source, is_header=lambda first, second: True)
+    table = open_table(source, RowJudge())
     if not table.n_rows:
         raise InputError(f"{table.origin.name} has no rows of values")
     if table.origin.lines is not None and all(map(is_value, table.headings)):
@@ -92,19 +103,23 @@ def read_table(source: TableSource) -> Table:
     return table
 
 
-def open_table(source: TableSource, *, is_header: HeaderTest, plain: bool = False) -> Table:
-    """Read a table that may be empty. `is_header` judges the first row, given it and the second."""
+def open_table(source: TableSource, judge: RowJudge, *, plain: bool = False) -> Table:
+    """Read a table that may be empty. Only a table of samples may lack a header."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
     path = Path(source)
-    separator, rows = read_rows(path, plain=plain)
+    separator, rows = read_rows(path, judge, plain=plain)
     rows = (row for row in rows if any(map(str.strip, row[1])))
-    head = list(islice(rows, 2))
-    first_line, first = head[0] if head else (0, [])
-    second = head[1][1] if len(head) > 1 else []
-    headings = [" ".join(cell.split()) for cell in first]
-    has_header, width = bool(first) and is_header(headings, second), len(first)
-    body, lines, widths, overflows = _gather(chain(head[has_header:], rows), width, path)
+    head = [(line, [cell.strip() for cell in cells]) for line, cells in islice(rows, SAMPLED_LINES)]
+    if not head:
+        return Table(Origin(str(path)), 0, [], lambda _: pl.Series(dtype=pl.String))
+    (first_line, first), below = head[0], [cells for _, cells in head[1:]]
+    headings, width = [composed(" ".join(cell.split())) for cell in first], len(first)
+    has_header = judge.names_ids(first) if plain else judge.samples is None or judge.is_header(first, below)
+    if has_header and below and judge.is_units(below[0], below[1:]):
+        log.warning("%s, line %d: left out, since it seems to give units", path, head.pop(1)[0])
+    data = _without_summary(chain(head[has_header:], rows), judge, path)
+    body, lines, widths, overflows = _gather(data, width, path)
     cells = _column_reader(body, len(lines), width + 1)
 
     named = max((position + 1 for position, heading in enumerate(headings) if heading), default=0)
@@ -119,7 +134,24 @@ def open_table(source: TableSource, *, is_header: HeaderTest, plain: bool = Fals
     origin = Origin(str(path), lines, decimal_commas=separator == ";" and bool(re.search(rb",(?<=\d,)\d", body)))
     if not has_header:
         return Table(origin, len(lines), [""] * width, cells, has_header=False)
-    return Table(origin, len(lines), headings, cells, row_names=0 if headings[0] in ROW_NAME_HEADINGS else None)
+    return Table(origin, len(lines), headings, cells, labels=_row_names(headings))
+
+
+def _row_names(headings: list[str]) -> frozenset[int]:
+    return frozenset([0] if headings and headings[0] in ROW_NAME_HEADINGS else [])
+
+
+def _without_summary(rows: NumberedRows, judge: RowJudge, path: Path) -> NumberedRows:
+    """Yield the rows, but for a last one of totals."""
+    if (last := next(rows, None)) is None:
+        return
+    for row in rows:
+        yield last
+        last = row
+    if judge.is_summary([cell.strip() for cell in last[1]]):
+        log.warning("%s, line %d: left out, since it seems to sum up the rows above", path, last[0])
+    else:
+        yield last
 
 
 def _gather(rows: NumberedRows, width: int, path: Path) -> tuple[bytes, np.ndarray, np.ndarray, np.ndarray]:
@@ -153,11 +185,10 @@ def _column_reader(body: bytes, n_rows: int, width: int) -> Callable[[int], pl.S
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:
-    headings = [str(name).strip() for name in frame.columns]
+    headings = [composed(str(name).strip()) for name in frame.columns]
     categorical = frozenset(name for name, dtype in zip(headings, frame.dtypes, strict=True) if dtype == "category")
-    row_names = 0 if headings and headings[0] in ROW_NAME_HEADINGS else None
-    origin = Origin("the DataFrame")
-    return Table(origin, len(frame), headings, lambda at: _as_text(frame.iloc[:, at]), True, row_names, categorical)
+    origin, labels = Origin("the DataFrame"), _row_names(headings)
+    return Table(origin, len(frame), headings, lambda at: _as_text(frame.iloc[:, at]), True, labels, categorical)
 
 
 def _as_text(column: pd.Series) -> pl.Series:

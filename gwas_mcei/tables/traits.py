@@ -1,7 +1,6 @@
 """Traits: which columns are usable, and whether each is binary or quantitative."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.tables.aligned import read_aligned
-from gwas_mcei.tables.column import MINUS_NINE_CHOICES, Column, check_choice
+from gwas_mcei.tables.column import MINUS_NINE_CHOICES, CellError, Column, check_choice
+from gwas_mcei.tables.names import Names
 from gwas_mcei.tables.sample_ids import is_plink_table
 from gwas_mcei.tables.text import TableSource
 
@@ -32,14 +32,15 @@ def load_traits(
     source: TableSource | None,
     genotypes: Genotypes,
     *,
-    names: Sequence[str] | None = None,
+    names: Names = None,
     trait_type: str = "auto",
     minus_nine: str = "auto",
+    id_column: str | None = None,
 ) -> tuple[list[Trait], dict[str, str]]:
     """Return the usable traits, of which there is at least one, and why each other column was skipped.
 
     Without a source, traits come from the genotypes' .fam or .psam. A column that cannot be read is an error
-    if `names` asks for it, and is otherwise skipped.
+    if `names` asks for it, and is otherwise skipped. The reasons quote no cell, since they are shared with results.
     """
     check_choice("--trait-type", trait_type, TRAIT_TYPES)
     check_choice("--minus-nine", minus_nine, MINUS_NINE_CHOICES)
@@ -48,11 +49,11 @@ def load_traits(
         source, advice = genotypes.trait_file, "; give a table of traits with --pheno"
     if source is None:
         raise InputError(f"these genotypes hold no traits{advice}")
-    aligned = read_aligned(source, genotypes, stem="pheno")
+    aligned = read_aligned(source, genotypes, stem="pheno", id_column=id_column)
     table, is_plink = aligned.table, is_plink_table(source)
 
-    traits, skipped = [], {}
-    for name in aligned.choose(names, ignoring=["SEX"] if is_plink else []):
+    traits, skipped, quoting = [], {}, {}
+    for name in aligned.choose(names, ignoring=["SID", "PAT", "MAT", "SEX"] if is_plink else []):
         fam_column_6 = is_plink and not table.has_header and name == "pheno1"
         try:
             column = table.column(name)
@@ -60,7 +61,8 @@ def load_traits(
         except InputError as error:
             if names is not None:
                 raise
-            skipped[name] = str(error)
+            skipped[name] = error.shareable if isinstance(error, CellError) else str(error)
+            quoting[name] = str(error)
             continue
         trait = Trait(name, aligned.align(values), binary)
         if fault := _lack_of_variation(trait):
@@ -69,7 +71,7 @@ def load_traits(
             traits.append(trait)
             log.info("Trait %s: %s", name, _describe(trait))
     if not traits:
-        reasons = list(skipped.values()) or [f"{table.origin.name} has no column after the sample IDs"]
+        reasons = list((skipped | quoting).values()) or [f"{table.origin.name} has no column after the sample IDs"]
         more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
         raise InputError(f"no usable trait: {'; '.join(reasons[:3])}{more}{advice}")
     for name, reason in skipped.items():

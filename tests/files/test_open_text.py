@@ -58,7 +58,9 @@ def test_what_is_not_text_is_refused(tmp_path):
         read(tmp_path / "a.xlsx", b"IID,y\n")
 
 
-def test_a_workbook_gives_its_first_sheet_with_content(tmp_path, caplog):
-    path = write_workbook(tmp_path / "a.XLSX", [], [["IID", 'a,"b"'], [1001, 0.1], ["007", None]], [["notes"]])
+def test_a_workbook_gives_its_first_sheet_of_data(tmp_path, caplog):
+    path = write_workbook(
+        tmp_path / "a.XLSX", [], [["Made on Monday"]], [["IID", 'a,"b"'], [1001, 0.1], ["007", None]], [["notes"]]
+    )
     assert read(path) == '"IID","a,""b"""\n"1001","0.1"\n"007",""\n'
     assert "only the first is read" in caplog.text

@@ -51,6 +51,15 @@ def test_every_layout(name, content, genotypes, tmp_path):
         read_kinship(tmp_path / name, genotypes)
 
 
+@pytest.mark.parametrize("header", ["", "#FID IID\n", "FID\tIID\r\n", '"fid" "iid"\n'])
+def test_gcta_ids_with_a_header_or_spaces(header, genotypes, tmp_path):
+    (tmp_path / "k.grm.id").write_text(header + "".join(f"{fid}  {iid}\n" for fid, iid in IDS))
+    (tmp_path / "k.grm.bin").write_bytes(KINSHIP[LOWER].astype("<f4").tobytes())
+    matrix, samples = read_kinship(tmp_path / "k", genotypes)
+    assert_allclose(matrix, KINSHIP, rtol=1e-6)
+    assert samples.to_numpy().tolist() == IDS
+
+
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [

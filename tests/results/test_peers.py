@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zstandard
 from polars.testing import assert_frame_equal
 from scipy.stats import norm
 
@@ -56,6 +57,14 @@ def test_real_tools_agree_with_gemma_once_alleles_are_aligned(file, tool, flips,
     assert pair["beta_slope"] == pytest.approx(slope, rel=0.2)
 
 
+@pytest.mark.parametrize("file", ["plink1.assoc.linear", "plink1.qassoc", "plink1.assoc"])
+def test_plink_1_agrees_with_gemma(file):
+    pair = compare([GEMMA, FROZEN / file]).pairs.iloc[0]
+    assert (pair["other"], pair["by_position"]) == ("PLINK 1.9", 12)
+    assert pair["log_p_r"] > 0.85
+    assert pair["beta_r"] > 0.95 or (file != "plink1.assoc" and np.isnan(pair["beta_r"]))
+
+
 @pytest.mark.skipif(not REGENIE.exists(), reason="needs REGENIE's example")
 def test_regenie_example():
     found, expected = read_associations(REGENIE), pd.read_csv(REGENIE, sep=" ")
@@ -69,6 +78,26 @@ def test_regenie_example():
     ("tool", "header", "row"),
     [
         ("REGENIE", "CHROM GENPOS ID ALLELE0 ALLELE1 A1FREQ TEST BETA SE LOG10P", "2 50 v G A 0.2 ADD 0.5 0.1 400"),
+        (
+            "REGENIE",
+            "CHROM GENPOS ID ALLELE0 ALLELE1 A1FREQ TEST BETA SE LOG10P",
+            "2 50 v G A 0.2 ADD-INT_SNP 9 1 3\n2 50 v G A 0.2 ADD-CONDTL 0.5 0.1 400",
+        ),
+        (
+            "REGENIE",
+            "CHROM GENPOS ID ALLELE0 ALLELE1 A1FREQ TEST BETA SE LOG10P",
+            "2 50 v G A 0.2 ADD-CONDTL 9 1 3\n2 50 v G A 0.2 ADD 0.5 0.1 400",
+        ),
+        (
+            "SAIGE",
+            "CHR POS MarkerID Allele1 Allele2 AF_Allele2 BETA SE p.value BETA_c SE_c p.value_c",
+            "2 50 v G A 0.2 9 1 0.01 0.5 0.1 1.0E-400",
+        ),
+        (
+            "LDAK",
+            "Chromosome Predictor Basepair A1 A2 Wald_Stat Wald_P Effect SD A1_Mean MAF",
+            "2 v 50 A G 5 1e-400 0.5 0.1 0.4 0.2",
+        ),
         ("fastGWA", "CHR SNP POS A1 A2 N AF1 BETA SE P", "2 v 50 A G 9 0.2 0.5 0.1 1e-400"),
         ("SAIGE", "CHR POS MarkerID Allele1 Allele2 AF_Allele2 BETA SE p.value", "2 50 v G A 0.2 0.5 0.1 1.0E-400"),
         (
@@ -106,6 +135,8 @@ def test_a_p_value_of_zero_is_recovered_and_missing_ones_are_counted(tmp_path):
         lambda text: text.replace("\t", ","),
         lambda text: text.replace("chr\trs\tps", "CHR\tRs\t ps"),
         lambda text: text.replace("\t", ";").replace(".", ","),
+        lambda text: "Height, by GEMMA\n\n" + text,
+        lambda text: " " + text.replace("\t", "   ").replace("\n", " \n "),
         lambda text: "\n" + text.replace("\n", "\n\n"),
         lambda text: "".join('"' + line.replace("\t", '" "') + '"\n' for line in text.splitlines()),
     ],
@@ -114,9 +145,10 @@ def test_files_saved_another_way_read_the_same(tmp_path, save):
     assert_frame_equal(read_text(tmp_path, save(GEMMA.read_text())).table, read_associations(GEMMA).table)
 
 
-def test_gzip_reads_the_same(tmp_path):
-    (tmp_path / "a.gz").write_bytes(gzip.compress(GEMMA.read_bytes()))
-    assert_frame_equal(read_associations(tmp_path / "a.gz").table, read_associations(GEMMA).table)
+@pytest.mark.parametrize(("name", "pack"), [("a.gz", gzip.compress), ("a.zst", zstandard.compress)])
+def test_compressed_files_read_the_same(tmp_path, name, pack):
+    (tmp_path / name).write_bytes(pack(GEMMA.read_bytes()))
+    assert_frame_equal(read_associations(tmp_path / name).table, read_associations(GEMMA).table)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def test_numbers_categories_and_missing_samples(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     path = write_columns(tmp_path, age="30|41|-9|50|61|35", site="b|a|a|None|b|NA", batch="1|2.0|2|1|01|2")
     covariates = load_covariates(path, cohort([*IIDS, "g"]), categorical=["batch"])
-    assert covariates.names == ("age", "site=a", "site=b", "batch=2")
+    assert covariates.names == ("age", "site (category 2)", "site (category 3)", "batch (category 2)")
     expected = [[30, 0, 1, 0], [41, 1, 0, 1], [nan] * 4, [50, 0, 0, 0], [61, 0, 1, 0], [nan] * 4, [nan] * 4]
     np.testing.assert_array_equal(covariates.values, expected)
     for line in "age: numeric", "site: categorical, 3", "batch: categorical, 2", "3 samples lack a covariate":
@@ -47,8 +47,8 @@ def test_a_stray_word_is_not_a_category(tmp_path):
     [
         ({"u": "30|41|x|x|x|x"}, "word among numbers"),
         ({"u": "3kg|4kg|5kg|6kg|7kg|8kg"}, "6 categories, such as '3kg'"),
+        ({"u": "Oslo|Oslo.|Rome|Rome|Oslo|Rome"}, "'Oslo' and 'Oslo.' differ only"),
         ({"u": "5%|5%|7%|7%|5%|7%"}, "'5%' is a formatted number"),
-        ({"u": "1,200.5|1,200.5|1,200.5|1,200.5|1,200.5|7"}, "formatted number"),
         ({"u": "M|F|m|F|M|F"}, "'M' and 'm' differ only in letter case"),
         ({"u": "1|2|Inf|4|5|6"}, "not finite"),
         ({"u": "-9|-12|3|4|5|6"}, "--minus-nine"),
@@ -61,9 +61,9 @@ def test_doubtful_covariates_are_refused(tmp_path, columns, message):
 
 
 def test_other_sources(tmp_path):
-    assert load_covariates(write(tmp_path, "Fa a 1 x\nFb b 2 y\n"), cohort()).names == ("covar1", "covar2=y")
+    assert load_covariates(write(tmp_path, "Fa a 1 x\nFb b 2 y\n"), cohort()).names == ("covar1", "covar2 (category 2)")
     frame = pd.DataFrame({"batch": pd.Categorical([1, 2, 3, 1, 2, 3]), "smokes": [True, False] * 3}, index=IIDS)
-    assert load_covariates(frame, cohort()).names == ("batch=2", "batch=3", "smokes=True")
+    assert load_covariates(frame, cohort()).names == ("batch (category 2)", "batch (category 3)", "smokes (category 2)")
     basis, dropped = covariate_basis(load_covariates(None, cohort()), np.arange(6) < 4)
     np.testing.assert_allclose(basis, np.full((4, 1), 0.5))
     assert not dropped

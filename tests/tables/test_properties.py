@@ -76,7 +76,7 @@ def check_labels(path):
 
 def check_lists(path):
     assert "" not in read_variant_list(path)
-    assert read_sample_list(path, cohort()).any()
+    assert read_sample_list(path, cohort()).shape == (6,)
 
 
 def test_any_damage_gives_a_result_or_one_line(tmp_path):

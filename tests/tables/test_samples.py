@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from gwas_mcei.errors import InputError
+from gwas_mcei.genotypes.plink_text import read_samples
 from gwas_mcei.tables.samples import match_samples, read_sample_list
+from gwas_mcei.tables.traits import load_traits
 from gwas_mcei.tables.variant_lists import read_variant_list
 from tests.tables.helpers import cohort, ids, write
 
@@ -54,6 +58,9 @@ def test_faults_show_examples(wanted, available, message):
         "Fb b\nFd d\nFb b\nFz z\n",
         "b\nd\n",
         "b,\nd,\n",
+        "b\twithdrawn\nd\tmoved\n",
+        "Withdrawn in May\n\nFb b\nFd d\n",
+        "eid,date\nz,2020-01-02\nb,2021-03-04\nd,2022-05-06\n",
         "#IID\nd\nb\n",
         "#FID\tIID\tSID\nFb\tb\t1\nFd\td\t1\n",
         "Fb b 0 0 1 -9\nFd d 0 0 2 -9\n",
@@ -66,11 +73,25 @@ def test_sample_lists(tmp_path, content):
     assert read_sample_list(write(tmp_path, content), cohort()).tolist() == [0, 1, 0, 1, 0, 0]
 
 
-@pytest.mark.parametrize("content", ["", "#FID IID\n", "Fz z\n"])
-def test_only_a_list_to_remove_may_name_nobody(tmp_path, content):
-    assert not read_sample_list(write(tmp_path, content), cohort(), must_overlap=False).any()
-    with pytest.raises(InputError, match="no samples match"):
+@pytest.mark.parametrize("content", ["Fz z\n", "y\nz\n", "#IID\nz\n", "Withdrawn\nFy y\nFz z\n"])
+def test_a_list_that_matches_nobody_is_refused(tmp_path, content):
+    with pytest.raises(InputError, match=r"no samples match|no column of sample IDs"):
         read_sample_list(write(tmp_path, content), cohort())
+
+
+@pytest.mark.parametrize("content", ["", "#FID IID\n"])
+def test_an_empty_list_is_noted(tmp_path, content, caplog):
+    assert not read_sample_list(write(tmp_path, content), cohort()).any()
+    assert "lists no samples" in caplog.text
+
+
+def test_a_person_with_several_samples(tmp_path):
+    psam = write(tmp_path, "# made on Monday\n#note\n#IID SID SEX y\na 1 1 1.5\nb 1 2 2.5\na 2 1 3.5\n", "c.psam")
+    genotypes = replace(cohort(), samples=read_samples(psam), trait_file=psam)
+    assert genotypes.samples["iid"].tolist() == ["a#SID=1", "b", "a#SID=2"]
+    assert load_traits(None, genotypes)[0][0].values.tolist() == [1.5, 2.5, 3.5]
+    for content, listed in ("a\n", [1, 0, 1]), ("#IID SID\na 2\nb 1\n", [0, 1, 1]), ("a#SID=1\n", [1, 0, 0]):
+        assert read_sample_list(write(tmp_path, content), genotypes).tolist() == listed
 
 
 def test_sample_lists_in_python():

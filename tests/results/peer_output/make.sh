@@ -20,7 +20,9 @@ gemma -bfile c -gk 2 -o kinship
 gemma -bfile c -k output/kinship.sXX.txt -lmm 4 -o gemma
 bolt --bfile c --phenoFile pheno.txt --phenoCol y --lmmInfOnly --statsFile bolt.stats
 plink2 --bfile c --pheno pheno.txt --covar covar.txt --glm --out plink2
+plink1.9 --bfile c --allow-no-sex --assoc --linear --out plink1
+plink1.9 --bfile c --allow-no-sex --pheno pheno.txt --pheno-name case --assoc --out plink1
 
-for file in output/gemma.assoc.txt bolt.stats plink2.y.glm.linear plink2.case.glm.logistic.hybrid; do
-    awk 'NR == 1 || /(^|\t)(qtl_[0-3]|null_[0-7])\t/' "$file" > "$here/$(basename "$file")"
+for file in output/gemma.assoc.txt bolt.stats plink2.y.glm.linear plink2.case.glm.logistic.hybrid plink1.*assoc*; do
+    awk 'NR == 1 || /(^|[\t ])(qtl_[0-3]|null_[0-7])[\t ]/' "$file" > "$here/$(basename "$file")"
 done
