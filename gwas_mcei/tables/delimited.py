@@ -43,7 +43,7 @@ def read_rows(path: Path, judge: RowJudge, *, plain: bool = False) -> tuple[str,
 def _table_start(head: list[tuple[int, str]], judge: RowJudge, path: Path) -> int:
     """Return the number of the table's first line, or 0 if it has no title."""
     head = [numbered for numbered in head if not _PREAMBLE.match(numbered[1])]
-    start, best = 0, (False, False, 0, False)
+    start, best = 0, (False, False, 0, 0)
     for at in range(min(len(head), MAX_TITLE_LINES)):
         # A title may be split by anything, so each line is tried with the separator that it suggests.
         row, *below = _tried(head[at : at + MAX_TITLE_LINES], path)

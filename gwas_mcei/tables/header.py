@@ -52,7 +52,7 @@ class RowJudge:
             return self.names_ids(row) or not has_values
         if not below or self.is_sample(row) or row[:1] == row[1:2]:
             return False
-        if any(map(_ID_HEADING.fullmatch, row[:2])):
+        if _suggests_ids(row):
             return True
         starts_like_id = bool(re.search(r"\d", row[0]))
         heads_values = _heads_numbers(row, below, start=min(2, len(row) - 1))
@@ -65,19 +65,23 @@ class RowJudge:
         pairs = (pair for cells in below for pair in zip(row, cells, strict=False))
         return not starts_like_id and not any(cell and heading in (cell, "") for heading, cell in pairs)
 
-    def rank(self, row: Row, below: list[Row], *, is_first: bool) -> tuple[bool, bool, int, bool]:
-        """Rank a row as the header: does it name IDs and fit the rows below, its names, and do numbers follow it."""
+    def rank(self, row: Row, below: list[Row], *, is_first: bool) -> tuple[bool, bool, int, int]:
+        """Rank a row as the header: does it name IDs and fit the rows below, its names, and lesser signs."""
         fitting = sum(_extent(row) <= len(cells) and _extent(cells) <= len(row) + 1 for cells in below)
         above_row_names = (is_first and not row[0]) or any(_extent(cells) == len(row) + 1 for cells in below[:1])
         n_names = len({cell for cell in row if cell and cell[0] not in "([-"}) + above_row_names
         heads_numbers = all(_heads_numbers(row, [cells]) for cells in below[:2])
-        return self.names_ids(row), 2 * fitting > len(below), n_names, heads_numbers
+        return self.names_ids(row), 2 * fitting > len(below), n_names, _suggests_ids(row) + heads_numbers
 
     def is_units(self, row: Row, below: list[Row]) -> bool:
         return not any(map(is_number, row)) and _heads_numbers(row, below) and not self.is_sample(row)
 
     def is_summary(self, row: Row) -> bool:
         return bool(_SUMMARY.fullmatch(next(filter(None, row)))) and not self.is_sample(row)
+
+
+def _suggests_ids(row: Row) -> bool:
+    return any(map(_ID_HEADING.fullmatch, row[:2]))
 
 
 def _extent(row: Row) -> int:

@@ -44,6 +44,7 @@ def only_trait(source, genotypes=None, **options):
         ('"y"\n"c"\t3.5\n"a"\t1.5\n', "y"),
         ("Title\nc,3.5\na,1.5\n", "pheno1"),
         ("y,line\n3.5,c\n1.5,a\n", "y"),
+        ("Trial 7, May\nTaxa,2019\nc,3.5\na,1.5\n", "2019"),
         ("family,id,2019\nFc,c,3.5\nFa,a,1.5\n", "2019"),
         ("cultivar,2019\nc,3.5\na,1.5\n", "2019"),
         ("name,y\nFc_c,3.5\nFa_a,1.5\n", "y"),
