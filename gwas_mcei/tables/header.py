@@ -71,7 +71,7 @@ class RowJudge:
         above_row_names = (is_first and not row[0]) or any(_extent(cells) == len(row) + 1 for cells in below[:1])
         n_names = len({cell for cell in row if cell and cell[0] not in "([-"}) + above_row_names
         heads_numbers = all(_heads_numbers(row, [cells]) for cells in below[:2])
-        return self.names_ids(row), 2 * fitting > len(below), n_names, _suggests_ids(row) + heads_numbers
+        return self.names_ids(row), 2 * fitting > len(below), n_names, 2 * _suggests_ids(row) + heads_numbers
 
     def is_units(self, row: Row, below: list[Row]) -> bool:
         return not any(map(is_number, row)) and _heads_numbers(row, below) and not self.is_sample(row)

@@ -90,7 +90,7 @@ def _matching_column(table: Table, judge: RowJudge, width: int) -> int | None:
             matches[position] = len(found)
     for position in range(1, min(width, LEADING_COLUMNS)):
         n_pairs = len(_known(_joined(table, position - 1), judge)) if position in matches or not matches else 0
-        if n_pairs >= matches.get(position, 1):
+        if n_pairs >= max(matches.get(position, 1), max(matches.values(), default=0) / 2):
             return position
     if not matches:
         return None
@@ -120,7 +120,10 @@ def _joined(table: Table, position: int) -> list[str]:
 
 
 def _holds_fids(table: Table, position: int, judge: RowJudge) -> bool:
-    return table.cells(position).equals(table.cells(position + 1)) or bool(_known(_joined(table, position), judge))
+    """A column of 0 and 1 matches some FIDs by chance, so it must account for every IID."""
+    fids, iids = table.cells(position), table.cells(position + 1)
+    n_pairs, n_iids = len(_known(_joined(table, position), judge)), len(_known(iids.to_list(), judge))
+    return fids.equals(iids) or n_pairs >= max(n_iids, 1)
 
 
 def _leading_ids(table: Table, judge: RowJudge) -> list[str]:

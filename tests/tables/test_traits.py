@@ -107,6 +107,11 @@ def test_fids_under_any_name_tell_repeated_iids_apart(tmp_path):
     assert only_trait(path, cohort("121", list("112"))).values.tolist() == [0.1, 0.2, 0.3]
 
 
+@pytest.mark.parametrize("content", ["line,y\n1,1\n2,0\n3,0\n4,1\n", "y,line\n1,1\n0,2\n0,3\n1,4\n"])
+def test_a_disease_beside_the_ids_is_not_a_part_of_them(tmp_path, content):
+    assert only_trait(write(tmp_path, content), cohort("1234", list("1111"))).values.tolist() == [1, 0, 0, 1]
+
+
 def test_accents_match_in_either_form(tmp_path):
     path = write(tmp_path, "name,y\nZoe\u0308,1.5\nJos\xe9,2.5\n")
     assert only_trait(path, cohort(["Jose\u0301", "Zo\xeb"])).values.tolist() == [2.5, 1.5]
