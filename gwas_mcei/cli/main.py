@@ -63,6 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if threads := getattr(arguments, "threads", None):  # Polars sizes its pool once, when it is first used.
         os.environ.setdefault("POLARS_MAX_THREADS", str(max(threads, 1)))
     log, handler = logging.getLogger("gwas_mcei"), logging.StreamHandler()
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
@@ -75,4 +76,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
     return 0

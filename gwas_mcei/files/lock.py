@@ -1,6 +1,7 @@
 """A work folder that one run has to itself."""
 
-import warnings
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,19 +33,25 @@ def locked(work: Path, *, guarding: Path) -> Iterator[None]:
 def _acquire(work: Path, guarding: Path) -> "BaseFileLock":
     from filelock import FileLock, SoftFileLock, Timeout
 
-    lock: BaseFileLock = FileLock(work / _LOCK)
+    lock = FileLock(work / _LOCK) if _has_system_locks(work) else SoftFileLock(work / _SOFT_LOCK)
     try:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # Newer versions fall back by themselves, and warn.
-                lock.acquire(blocking=False)
-        except Timeout:
-            raise
-        except (NotImplementedError, OSError):  # Some Lustre and NFS mounts have no flock.
-            lock = SoftFileLock(work / _SOFT_LOCK)
-            lock.acquire(blocking=False)
+        lock.acquire(blocking=False)
     except Timeout as error:
         raise InputError(
             f"another run is writing to {guarding}; wait for it or choose another --out, "
             f"or if that run was killed, delete {lock.lock_file}"
         ) from error
     return lock
+
+
+def _has_system_locks(folder: Path) -> bool:
+    """Some Lustre and NFS mounts refuse flock, and filelock takes most such refusals for a lock that is held."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            try:
+                fcntl.flock(probe, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                return False
+    return True
