@@ -9,7 +9,7 @@ import pandas as pd
 
 from gwas_mcei.association.inputs import DATA_OPTIONS, input_files
 from gwas_mcei.association.model import MODEL_RECORD, MODEL_VERSION, Model, load_model, model_files
-from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TESTS, TRAITS, Options, PathLike, flag, names_in
+from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TESTS, TRAITS, Options, PathLike, flag
 from gwas_mcei.association.scanning import scan_model
 from gwas_mcei.association.steps import fit_model, open_study, place_samples, refuse_settled
 from gwas_mcei.association.study import as_source, read_tables
@@ -22,6 +22,7 @@ from gwas_mcei.results.files import SUFFIXES, file_stems
 from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD, SCAN, report_files
 from gwas_mcei.results.scan import Scan
 from gwas_mcei.tables.labels import load_labels
+from gwas_mcei.tables.names import names_in
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,9 @@ def scan(
                 names = [trait.name for trait in tables.traits]
             labels = None
             if options.labels is not None:
-                labels = load_labels(as_source(options.labels), study.genotypes, name=options.label_name)
+                labels = load_labels(
+                    as_source(options.labels), study.genotypes, name=options.label_name, id_column=options.id_column
+                )
             stems, output = file_stems(names), workspace.output
             files = {name: stem + SUFFIXES[options.out_format] for name, stem in stems.items()}
             if output:
@@ -132,7 +135,7 @@ def _options(options: Options | None, changes: dict[str, Any]) -> Options:
 
 def _saved_traits(model: Model, options: Options) -> list[str]:
     refuse_settled(options, model, SAMPLES, CONFOUNDER, TRAITS, allowed=("pheno_name", "seed"))
-    names = names_in(options.pheno_name) or model.traits
+    names = names_in(options.pheno_name, model.traits) or model.traits
     for name in names:
         if name not in model.traits:
             raise InputError(f"the model {model.folder} has no trait {name}; it has {', '.join(model.traits[:20])}")

@@ -118,7 +118,7 @@ def publish_report(
         samples = read_table(confounders, text=("FID", "IID", "label")).rename(columns={"FID": "fid", "IID": "iid"})
     elif labels is not None:
         raise InputError(f"--labels needs the scan's samples, but {folder} has no {CONFOUNDERS}")
-    colours = _labels(samples, labels, label_name)
+    colours = _labels(samples, labels, label_name, run["options"].get("id_column"))
     finder = _LeadFinder(output, clumping, cache(lambda: _analysed_genotypes(run, samples, genotypes)))
     few = len(run["traits"]) <= _FEW_TRAITS
     sections, page_dpi = [], 200 if few else 110
@@ -149,10 +149,12 @@ def publish_report(
     log.info("Wrote %s", folder / REPORT)
 
 
-def _labels(samples: pd.DataFrame, labels: TableSource | None, label_name: str | None) -> pd.Series | None:
+def _labels(
+    samples: pd.DataFrame, labels: TableSource | None, label_name: str | None, id_column: str | None
+) -> pd.Series | None:
     if labels is not None:
         cohort = Genotypes(samples, pd.DataFrame(), MemoryReader(np.empty((0, len(samples)), np.float32)))
-        samples = samples.assign(label=load_labels(labels, cohort, name=label_name))
+        samples = samples.assign(label=load_labels(labels, cohort, name=label_name, id_column=id_column))
     elif label_name is not None:
         raise InputError("--label-name needs --labels, the file that has that column")
     return samples["label"].mask(samples["label"].isin(["NA", ""])) if "label" in samples else None

@@ -19,10 +19,10 @@ folder = Path(job.input.run).parent
 run, genotypes = load_run(folder), open_genotypes(job.input.store)
 options = run["options"]
 ((name, record),) = (item for item in run["traits"].items() if trait_stem(item[1]) == job.wildcards.trait)
-minus_nine = options["minus_nine"]
-(trait,), _ = load_traits(options["pheno"], genotypes, names=[name], trait_type=record["type"], minus_nine=minus_nine)
+reading = {name: options.get(name) for name in ("minus_nine", "id_column")}
+(trait,), _ = load_traits(options["pheno"], genotypes, names=[name], trait_type=record["type"], **reading)
 covariates = load_covariates(
-    options["covar"], genotypes, names=options["covar_name"], categorical=options["categorical"], minus_nine=minus_nine
+    options["covar"], genotypes, names=options["covar_name"], categorical=options["categorical"], **reading
 )
 
 analysed = read_table(find_confounders(folder), text=("FID", "IID", "label"))

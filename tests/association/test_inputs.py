@@ -109,3 +109,11 @@ def test_a_table_gives_the_sexes():
     options = gwas_mcei.Options(pheno=table(known, y=sex + rng.normal(size=100)), method="linear")
     given = gwas_mcei.scan(unknown, options, sex=table(known, sex=sex))
     assert_same(given.results["y"], gwas_mcei.scan(known, options).results["y"])
+
+
+def test_labels_and_a_models_traits_are_named_as_in_any_table(genotypes, traits):
+    ids = genotypes.samples["iid"]
+    model = gwas_mcei.fit(genotypes, pheno=traits.rename(columns={"y": "a,b"}), method="linear")
+    labels = pd.DataFrame({"twin": ids[::-1].to_numpy(), "person": ids})
+    found = gwas_mcei.scan(genotypes, model=model, pheno_name="a,b", labels=labels, id_column="person")
+    assert list(found.results) == ["a,b"] and found.confounders["label"][0] == "s199"
