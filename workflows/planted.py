@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import gwas_mcei
-from gwas_mcei.association.tails import normal_deviate
+from gwas_mcei.outcome.tails import normal_deviate
 from gwas_mcei.simulate.traits import plant_traits
 
 ANCESTRY_COMPONENTS = 5

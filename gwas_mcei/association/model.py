@@ -1,68 +1,32 @@
 """A saved model: a folder with the cohort's confounder and, if traits were given, their null models."""
 
-import hashlib
+import logging
 import os
 import shutil
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from gwas_mcei.association.bundles import load_bundle, save_bundle
-from gwas_mcei.association.identity import Sentinels
+from gwas_mcei.association import model_format, model_migration
+from gwas_mcei.association.cohort import Cohort
+from gwas_mcei.association.model_format import digest as digest
 from gwas_mcei.atomic import staged
-from gwas_mcei.confounder.alpha import AlphaPath
-from gwas_mcei.confounder.model import Confounder
-from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.genotypes.groups import Groups
-from gwas_mcei.genotypes.packing import take_samples
-from gwas_mcei.outcome.design import Design
 from gwas_mcei.outcome.kinship import KinshipSource
 from gwas_mcei.outcome.null import NullModel
 from gwas_mcei.results.folder import Record, load_record
 
-MODEL_VERSION = 1
+log = logging.getLogger(__name__)
+
+MODEL_VERSION = 2
 MODEL_RECORD, COHORT_FILE = "model.json", "cohort.npz"
 _RECORDED = (
     *("options", "inputs", "warnings", "autosomes", "model_id", "samples", "variants"),
     *("groups", "confounder_method", "confounder", "traits", "skipped_traits"),
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Cohort:
-    """What is learned from the genotypes alone. `cells` gathers samples with like z."""
-
-    fid: list[str]
-    iid: list[str]
-    sex: np.ndarray
-    confounder: Confounder
-    relatives: Relatives
-    cells: np.ndarray
-    sentinels: Sentinels
-
-    @property
-    def samples(self) -> pd.DataFrame:
-        return pd.DataFrame({"fid": self.fid, "iid": self.iid, "sex": self.sex})
-
-    def of_samples(self, kept: np.ndarray) -> "Cohort":
-        """Return the cohort within a mask of its samples."""
-        if kept.all():
-            return self
-        samples, calls = self.samples[kept], self.sentinels.calls
-        return Cohort(
-            samples["fid"].tolist(),
-            samples["iid"].tolist(),
-            self.sex[kept],
-            replace(self.confounder, z=self.confounder.z[kept]),
-            self.relatives.among(kept),
-            self.cells[kept],
-            replace(self.sentinels, calls=take_samples(calls, np.flatnonzero(kept)) if len(calls) else calls),
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +62,32 @@ class Model:
     def null(self, trait: str) -> NullModel:
         """Read one trait's null model."""
         entry = self.record["traits"][trait]
-        null = load_bundle(self.folder / Path(entry["file"]).name, NullModel, Design)
-        if null_digest(null) != entry["digest"]:
-            raise InputError(f"{self.folder / entry['file']} comes from another fit; fit the model again")
-        if (name := entry["kinship_file"]) is None:
-            return null
+        path, is_old = self.folder / Path(entry["file"]).name, self.record["format_version"] == 1
+        with model_format.opened(path) as archive:
+            stored = model_migration.unfolded(archive) if is_old else archive
+            if (model_migration if is_old else model_format).null_digest(stored) != entry["digest"]:
+                raise InputError(f"{path} comes from another fit; fit the model again")
+            kinship = entry["kinship_file"] and self._kinship(Path(entry["kinship_file"]).name)
+            if not is_old:
+                return model_format.null_from(stored, trait, entry, kinship)
+            null = model_format.null_from(model_migration.null_stored(stored), trait, entry, kinship)
+        if entry.get("sparse_effects") is not None:
+            log.warning(
+                "%s: its model has the sparse term of format 1, which gives false hits beside a major locus and can "
+                "hide a misplaced one; fit the model again",
+                trait,
+            )
+        return model_migration.with_trace_ratio(null, self.cohort.relatives)
+
+    def _kinship(self, name: str) -> KinshipSource:
         if name not in self._kinships:
             self._kinships.clear()
-            self._kinships[name] = load_bundle(self.folder / Path(name).name, KinshipSource, Chunk)
-        return replace(null, kinship=self._kinships[name])
+            with model_format.opened(self.folder / name) as stored:
+                is_old = self.record["format_version"] == 1
+                self._kinships[name] = model_format.kinship_from(
+                    model_migration.kinship_stored(model_migration.unfolded(stored)) if is_old else stored
+                )
+        return self._kinships[name]
 
     def save(self, out: str | os.PathLike[str]) -> Path:
         """Copy the model to a new folder."""
@@ -129,29 +110,36 @@ def load_model(folder: "str | os.PathLike[str] | Model") -> Model:
     record = load_record(folder / MODEL_RECORD, newest=MODEL_VERSION)
     if not all(name in record for name in _RECORDED):
         raise InputError(f"{folder / MODEL_RECORD} is damaged; fit the model again")
-    return Model(folder, record, load_cohort(folder))
+    return Model(folder, record, load_cohort(folder, record["format_version"]))
 
 
-def load_cohort(folder: Path) -> Cohort:
-    return load_bundle(folder / COHORT_FILE, Cohort, Confounder, AlphaPath, Relatives, Sentinels)
+def load_cohort(folder: Path, version: int = MODEL_VERSION) -> Cohort:
+    with model_format.opened(folder / COHORT_FILE) as stored:
+        return model_format.cohort_from(
+            model_migration.cohort_stored(model_migration.unfolded(stored)) if version == 1 else stored
+        )
+
+
+def save_cohort(folder: Path, cohort: Cohort) -> None:
+    model_format.save(folder / COHORT_FILE, model_format.cohort_stored(cohort))
 
 
 def save_null(folder: Path, number: int, null: NullModel) -> Record:
     """Save a null model, and its kinship unless another trait has; return its entry in the model's record."""
-    kinship_file = None
-    if null.kinship is not None:
-        kinship_file = f"kinship-{digest(null.kinship.covered)}.npz"
+    design, stored, kinship_file = null.design, model_format.null_stored(null), None
+    if (kinship := null.solution.kinship) is not None:
+        kinship_file = f"kinship-{digest(kinship.covered)}.npz"
         if not (folder / kinship_file).exists():
-            save_bundle(folder / kinship_file, null.kinship)
-    save_bundle(folder / f"trait-{number}.npz", replace(null, kinship=None))
-    design = null.design
+            model_format.save(folder / kinship_file, model_format.kinship_stored(kinship))
+    model_format.save(folder / f"trait-{number}.npz", stored)
+    cases = design.family.tallies(design.values).get("n_cases")
     return {
         "file": f"trait-{number}.npz",
         "kinship_file": kinship_file,
-        "digest": null_digest(null),
-        "type": "binary" if design.binary else "quantitative",
+        "digest": model_format.null_digest(stored),
+        "type": design.family.name,
         "n": design.n,
-        "cases": int(design.cases.sum()) if design.binary else None,
+        "cases": None if cases is None else int(cases.sum()),
         "columns": design.basis.shape[1],
         "dropped_covariates": design.dropped_covariates,
         **null.summary,
@@ -162,17 +150,3 @@ def model_files(record: Record) -> list[str]:
     """Return the names of a model's files, apart from its record."""
     named = (entry.get(key) for entry in record.get("traits", {}).values() for key in ("file", "kinship_file"))
     return [COHORT_FILE, *dict.fromkeys(Path(name).name for name in named if name)]
-
-
-def null_digest(null: NullModel) -> str:
-    return digest(
-        null.design.used, null.design.basis, null.responses, null.residuals, np.array([null.share, null.design.unit])
-    )
-
-
-def digest(*parts: Any) -> str:
-    """Return a short hash of arrays and of values that print the same each time."""
-    summary = hashlib.sha256()
-    for part in parts:
-        summary.update(hashlib.sha256(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode()).digest())
-    return summary.hexdigest()[:16]

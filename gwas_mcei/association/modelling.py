@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gwas_mcei.association.bundles import save_bundle
-from gwas_mcei.association.decoder_variance import ancestry_cells
+from gwas_mcei.association.cohort import Cohort
 from gwas_mcei.association.identity import Sentinels
 from gwas_mcei.association.journal import Journal
-from gwas_mcei.association.model import COHORT_FILE, Cohort, load_cohort, save_null
+from gwas_mcei.association.model import COHORT_FILE, load_cohort, save_cohort, save_null
 from gwas_mcei.association.options import Options
 from gwas_mcei.association.study import Tables
 from gwas_mcei.association.workspace import recall, remember
@@ -20,21 +19,23 @@ from gwas_mcei.confounder.model import Confounder, no_confounder
 from gwas_mcei.confounder.relatives import Relatives, find_relatives
 from gwas_mcei.confounder.streamed import fit_confounder, principal_components
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.records import Record
 from gwas_mcei.genotypes.groups import Groups
 from gwas_mcei.genotypes.panel import Panel, build_panel
 from gwas_mcei.genotypes.runtime import Runtime
 from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.outcome.design import Design, prepare_design, samples_used
-from gwas_mcei.outcome.fitting import MixedModel, fit_exact, fit_fixed, fit_iterative
+from gwas_mcei.outcome.faults import TRAIT_FAULTS
+from gwas_mcei.outcome.fitting import MixedModel, fit_fixed, fit_mixed
 from gwas_mcei.outcome.kinship import KinshipSource
 from gwas_mcei.outcome.null import NullModel
-from gwas_mcei.outcome.solver import TRAIT_FAULTS
-from gwas_mcei.results.folder import Record
+from gwas_mcei.outcome.solvers.exact import ExactSolver
+from gwas_mcei.outcome.solvers.iterative import IterativeSolver
 from gwas_mcei.tables.traits import Trait
 
 log = logging.getLogger(__name__)
 
-# MCEI solves a trait exactly up to this many samples. The LMM does so whenever its matrices fit in memory.
+# A trait is solved exactly up to this many samples, and with a given kinship whenever its matrices fit in memory.
 EXACT_SAMPLES, EXACT_BYTES_PER_PAIR = 3000, 56
 ITERATIVE_BYTES_PER_SAMPLE, MOST_TRAITS_PER_BATCH = 4000, 12
 
@@ -76,7 +77,7 @@ class Modelling:
         if (self.folder / COHORT_FILE).exists():
             return load_cohort(self.folder)
         cohort = given or self._fit_cohort()
-        save_bundle(self.folder / COHORT_FILE, cohort)
+        save_cohort(self.folder, cohort)
         return cohort
 
     def _fit_cohort(self) -> Cohort:
@@ -97,14 +98,13 @@ class Modelling:
         with self.journal.stage("relatives"):
             if panel and self.method == "mcei":
                 relatives = find_relatives(panel, confounder)
-            cells, sentinels = ancestry_cells(confounder), Sentinels.of(self.genotypes, panel)
+            sentinels = Sentinels.of(self.genotypes, panel)
         return Cohort(
             samples["fid"].tolist(),
             samples["iid"].tolist(),
             samples["sex"].to_numpy(),
             confounder,
             relatives,
-            cells,
             sentinels,
         )
 
@@ -134,7 +134,7 @@ class Modelling:
     def _fits(self, cohort: Cohort, tables: Tables, traits: list[Trait]) -> Iterator[tuple[str, NullModel | Exception]]:
         n_samples, memory = self.genotypes.n_samples, self.runtime.memory
         size = int(np.clip(memory / 3 / (ITERATIVE_BYTES_PER_SAMPLE * n_samples), 1, MOST_TRAITS_PER_BATCH))
-        most_exact = EXACT_SAMPLES if self.method == "mcei" else int(np.sqrt(memory / EXACT_BYTES_PER_PAIR))
+        most_exact = EXACT_SAMPLES if tables.kinship is None else int(np.sqrt(memory / EXACT_BYTES_PER_PAIR))
         # Traits are batched by the samples that their dense kinship covers, or by None if they need none.
         batches: dict[bytes | None, list[Trait]] = {}
         for trait in traits:
@@ -152,20 +152,20 @@ class Modelling:
                 designs = []
                 for trait in members[start : start + size]:
                     try:
-                        options = {"adaptive": self.method == "mcei", "inverse_normal": self.options.inverse_normal}
-                        designs.append(prepare_design(trait, tables.covariates, confounder.z, **options))
+                        options = {"whole_z": self.method == "pca", "inverse_normal": self.options.inverse_normal}
+                        designs.append(prepare_design(trait, tables.covariates, confounder, **options))
                     except TRAIT_FAULTS as fault:
                         yield trait.name, fault
                 if designs:
                     source = source or (None if key is None else self._kinship(tables, np.frombuffer(key, bool)))
-                    nulls = self._fit_batch(cohort, confounder, designs, source)
+                    nulls = self._fit_batch(cohort, designs, source)
                     yield from zip([design.name for design in designs], nulls, strict=True)
 
     def _confounder(self, cohort: Cohort, *, exact: bool) -> Confounder:
         if self.method in ("mcei", "pca"):
             return cohort.confounder
         if self.method == "lmm" and not exact:
-            return principal_components(self.panel, seed=self.options.seed)
+            return fit_confounder(self.panel, seed=self.options.seed)
         return no_confounder(self.genotypes.n_samples)
 
     def _kinship(self, tables: Tables, covered: np.ndarray) -> KinshipSource:
@@ -181,23 +181,19 @@ class Modelling:
         return KinshipSource(covered, [], (given * (len(given) / np.trace(given))).astype(np.float32))
 
     def _fit_batch(
-        self, cohort: Cohort, confounder: Confounder, designs: list[Design], source: KinshipSource | None
+        self, cohort: Cohort, designs: list[Design], source: KinshipSource | None
     ) -> list[NullModel | Exception]:
         if self.method in ("pca", "linear"):
             return [fit_fixed(design) for design in designs]
         mcei, panel = self.method == "mcei", None if self.options.kinship is not None else self.panel
+        whole = len(panel.groups.names) if panel else 0
         leave_out = self.options.loco and panel is not None and bool(np.count_nonzero(panel.group_sizes) > 1)
-        model = MixedModel(
-            panel,
-            confounder,
-            cohort.relatives if mcei else Relatives.none(),
-            z_variance=mcei,
-            sparse=mcei and self.options.sparse and leave_out,
-            leave_out=leave_out,
-            seed=self.options.seed,
-        )
-        return (
-            fit_iterative(model, self.panel, designs)
+        solver = (
+            IterativeSolver(self.panel, cohort.relatives if mcei else Relatives.none(), self.options.seed)
             if source is None
-            else fit_exact(model, designs, source, self.runtime)
+            else ExactSolver(source, designs, self.runtime, self.options.seed)
         )
+        # Without a map, no stretch can be left out together with its neighbours in LD.
+        sparse = mcei and self.options.sparse and leave_out and self.panel.groups.cut_chromosome != "0"
+        model = MixedModel(solver, whole if leave_out else 0, whole, corrected=mcei, sparse=panel if sparse else None)
+        return fit_mixed(model, designs)

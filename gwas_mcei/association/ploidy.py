@@ -6,11 +6,14 @@ from gwas_mcei.genotypes.chromosomes import MT, X, Y
 from gwas_mcei.genotypes.packing import is_packed, to_dense, to_packed
 from gwas_mcei.genotypes.source import FEMALE, MALE
 
+# One copy coded 0 or 2 varies twice as much as two copies do.
+HAPLOID_VARIATION = 1.45
 
-def ploidy(kind: int, sex: np.ndarray) -> np.ndarray:
+
+def ploidy(kind: int, sex: np.ndarray, autosomal: int = 2) -> np.ndarray:
     """Return each sample's copies of a kind of chromosome. A single copy is still coded 0 or 2."""
     copies = {X: np.where(sex == MALE, 1, 2), Y: np.where(sex == FEMALE, 0, 1), MT: np.ones(len(sex), int)}
-    return copies.get(kind, np.full(len(sex), 2))
+    return copies.get(kind, np.full(len(sex), autosomal))
 
 
 def sex_covariates(kind: int, sex: np.ndarray) -> np.ndarray | None:
@@ -21,7 +24,8 @@ def sex_covariates(kind: int, sex: np.ndarray) -> np.ndarray | None:
 def clean_calls(block: np.ndarray, kind: int, sex: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the block with impossible calls set missing, and which variants are diploid in everyone after all.
 
-    A variant labelled X is pseudoautosomal if heterozygous males outnumber those with the minor homozygote.
+    A variant labelled X is pseudoautosomal if heterozygous males outnumber those with the minor homozygote. An
+    uncertain haploid dosage can look heterozygous, so males must also vary no more than females do.
     """
     diploid = np.zeros(len(block), bool)
     if kind not in (X, Y):
@@ -31,5 +35,13 @@ def clean_calls(block: np.ndarray, kind: int, sex: np.ndarray) -> tuple[np.ndarr
     if kind == X:
         males = np.rint(values[:, sex == MALE])
         diploid = np.sum(males == 1, axis=1) > np.minimum(np.sum(males == 0, axis=1), np.sum(males == 2, axis=1))
+        diploid &= ~(_variation(values[:, sex == MALE]) > HAPLOID_VARIATION * _variation(values[:, sex == FEMALE]))
     values[(heterozygous & ~diploid[:, None]) | (ploidy(kind, sex) == 0)] = np.nan
     return to_packed(values) if is_packed(block) else values, diploid
+
+
+def _variation(values: np.ndarray) -> np.ndarray:
+    """Return each variant's variance over the most that its mean allows, or NaN if it has no minor allele."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean, square = (np.nansum(each, axis=1) / np.sum(~np.isnan(values), axis=1) for each in (values, values**2))
+        return (square - mean**2) / (mean * (2 - mean))

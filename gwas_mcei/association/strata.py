@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gwas_mcei.association.decoder_variance import CellDecoder
 from gwas_mcei.association.moments import Moments, block_moments
 from gwas_mcei.association.ploidy import clean_calls, ploidy, sex_covariates
-from gwas_mcei.association.score import Thresholds, TraitTest, prepare_test, score_block
+from gwas_mcei.association.score import N_SQUARED, Thresholds, TraitTest, prepare_test, score_block
 from gwas_mcei.confounder.relatives import Relatives
+from gwas_mcei.genotypes.chromosomes import AUTOSOME
 from gwas_mcei.genotypes.products import Digits
-from gwas_mcei.genotypes.source import Reader
+from gwas_mcei.genotypes.source import Genotypes, Reader
 from gwas_mcei.outcome.kinship import DenseKinship
-from gwas_mcei.outcome.null import NullModel, group_null
+from gwas_mcei.outcome.null import NullModel
 from gwas_mcei.results.files import Statistics
 
 N_DIGITS = 3
@@ -35,21 +35,26 @@ class Prepared(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LoadedTrait:
-    """A null model, its samples' numbers in the genotypes, and the corrections that its method makes."""
+    """A null model, and its samples' numbers in the genotypes, or -1. With `relatives` its test is robust."""
 
     null: NullModel
     samples: np.ndarray
+    sex: np.ndarray
     relatives: Relatives | None
-    decoder: CellDecoder | None
-    robust: bool
 
-    def prepare(self, stratum: Stratum, kinship: DenseKinship | None, sex: np.ndarray) -> Prepared:
+    def prepare(self, stratum: Stratum, kinship: DenseKinship | None, genotypes: Genotypes) -> Prepared:
         """Solve the model for a stratum, given the kinship without its group if the model is exact."""
-        matrix = None if kinship is None else kinship.matrix(self.null.design.used)
-        extra, copies = sex_covariates(stratum.kind, sex[self.samples]), ploidy(stratum.kind, sex)
-        solved = group_null(self.null, stratum.group, matrix, relatives=self.relatives, extra=extra)
-        test, operand = prepare_test(self.null, solved, self.samples, copies, decoder=self.decoder, robust=self.robust)
-        return Prepared(test, Digits.of(operand, N_DIGITS), Digits.of(operand[:, :2], N_DIGITS))
+        extra, design = sex_covariates(stratum.kind, self.sex), self.null.design
+        solved = self.null.solve(stratum.group, kinship, relatives=self.relatives, extra=extra)
+        # Blocks run from 0 to 2 whatever the ploidy. On the sex chromosomes, so do the effects' units.
+        unit = design.unit * (2 / genotypes.ploidy if stratum.kind == AUTOSOME else 1)
+        copies, tails = (
+            ploidy(stratum.kind, self.sex, genotypes.ploidy),
+            design.family.tails(solved, robust=self.relatives is not None),
+        )
+        tallies = design.family.tallies(design.values)
+        test, operand = prepare_test(solved, tails, tallies, unit, self.samples, copies, genotypes.n_samples)
+        return Prepared(test, Digits.of(operand, N_DIGITS), Digits.of(operand[:, :N_SQUARED], N_DIGITS))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,25 +7,26 @@ from itertools import product
 
 import numpy as np
 
-from gwas_mcei.association.decoder_variance import CellDecoder
 from gwas_mcei.association.model import Model
-from gwas_mcei.association.score import BASIS, Thresholds
+from gwas_mcei.association.score import N_FIXED, Thresholds
 from gwas_mcei.association.strata import BlockSource, LoadedTrait, Prepared, Stratum, StratumTests, score_rows
-from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes.chromosomes import AUTOSOME, MT, X, Y
+from gwas_mcei.files.records import Record
+from gwas_mcei.genotypes.chromosomes import AUTOSOME, MT, UNPLACED, X, Y
 from gwas_mcei.genotypes.products import spans
 from gwas_mcei.genotypes.runtime import Runtime
 from gwas_mcei.genotypes.source import DENSE_BLOCK_BYTES, Genotypes
+from gwas_mcei.outcome.design import Design
+from gwas_mcei.outcome.faults import TRAIT_FAULTS
 from gwas_mcei.outcome.kinship import DenseKinship
-from gwas_mcei.outcome.solver import TRAIT_FAULTS
 from gwas_mcei.results.files import STATUSES, Statistics
-from gwas_mcei.results.folder import Record
 
 log = logging.getLogger(__name__)
 
 BLOCK_VARIANTS, BLOCK_SUMS = 4096, 1 << 19
 MOST_TRAITS_PER_PASS = 32
+# Fitted samples that the genotypes lack count as missing calls, up to this share of a trait's.
+MOST_ABSENT = 0.05
 RESULT_BYTES, WAVE_BYTES = 100, 1 << 27
 
 
@@ -49,26 +50,30 @@ def run_tests(testing: Testing, names: list[str]) -> Iterator[tuple[str, Statist
     by_kinship: dict[str | None, list[str]] = {}
     for name in names:
         by_kinship.setdefault(entries[name]["kinship_file"], []).append(name)
-    strata = _strata(testing)
+    strata = None
     for members in by_kinship.values():
         needs = max(_working_bytes(testing, entries[name]) for name in members)
         size = int(np.clip(budget // (4 * needs + RESULT_BYTES * len(testing.rows)), 1, MOST_TRAITS_PER_PASS))
         for batch in (members[span] for span in spans(len(members), size)):
             wave_size = max(1, min(budget // 2, WAVE_BYTES) // (needs * len(batch)))
-            results = _test_batch(testing, [_load(testing, name) for name in batch], strata, wave_size)
-            yield from zip(batch, results, strict=True)
+            traits = [_load(testing, name) for name in batch]
+            strata = strata or _strata(testing, leaves_out=len(traits[0].null.variances) > 1)
+            yield from zip(batch, _test_batch(testing, traits, strata, wave_size), strict=True)
 
 
-def _strata(testing: Testing) -> dict[Stratum, np.ndarray]:
+def _strata(testing: Testing, *, leaves_out: bool) -> dict[Stratum, np.ndarray]:
     """Return the places, among the rows to test, of each stratum's biallelic variants."""
     model, variants, rows = testing.model, testing.genotypes.variants, testing.rows
     groups, kinds = np.full(len(rows), -1, np.int16), testing.kinds[rows]
-    if model.method in ("mcei", "lmm") and model.record["options"]["loco"] and model.groups.names:
+    if leaves_out:
         groups = model.groups.assign(variants)[rows]
-        if len(unknown := rows[(groups == len(model.groups.names)) & (kinds == AUTOSOME)]):
+        outside = groups == len(model.groups.names)
+        # Such a variant may be in LD with any of the sparse term's, so it takes the column without that term.
+        groups[outside & np.isin(kinds, (AUTOSOME, UNPLACED))] += 1
+        if len(unknown := rows[outside & (kinds == AUTOSOME)]):
             log.warning(
                 "Chromosome %s has no variant in the model, so nothing is left out to test it; if the model knows it "
-                "by another label, rename it, or its effects are absorbed",
+                "by another label, rename it, or its tests lose power",
                 variants["chromosome"].iloc[unknown[0]],
             )
     kinds, biallelic = np.where(np.isin(kinds, (X, Y, MT)), kinds, AUTOSOME), ~variants["multiallelic"].to_numpy()[rows]
@@ -84,26 +89,23 @@ def _strata(testing: Testing) -> dict[Stratum, np.ndarray]:
 def _working_bytes(testing: Testing, entry: Record) -> int:
     """Return about what one trait holds for one group."""
     exact = 0 if entry["kinship_file"] is None else 4 * entry["n"] ** 2
-    return exact + 12 * testing.genotypes.n_samples * (entry["columns"] + BASIS)
+    return exact + 12 * testing.genotypes.n_samples * (entry["columns"] + N_FIXED + 4)
 
 
 def _load(testing: Testing, name: str) -> LoadedTrait:
-    null, cohort, mcei = testing.model.null(name), testing.model.cohort, testing.model.method == "mcei"
-    design = null.design
-    samples = testing.places[design.used]
-    if (samples < 0).any():
-        example = cohort.iid[np.flatnonzero(design.used)[samples.argmin()]]
+    null, cohort = testing.model.null(name), testing.model.cohort
+    used = null.design.used
+    samples = testing.places[used]
+    if (absent := int(np.sum(samples < 0))) > MOST_ABSENT * len(samples):
+        example = cohort.iid[np.flatnonzero(used)[samples.argmin()]]
         raise InputError(
-            f"the genotypes lack {np.sum(samples < 0):,} of the samples that {name} was fitted on, such as {example}; "
-            "fit again with --keep naming the samples that both files have"
+            f"the genotypes lack {absent:,} of the samples that {name} was fitted on, such as {example}, which is over "
+            f"{MOST_ABSENT:.0%}; fit again with --keep naming the samples that both files have"
         )
-    relatives = decoder = None
-    if mcei or (design.binary and testing.model.method == "lmm"):
-        relatives = cohort.relatives.among(design.used) if mcei else Relatives.none()
-    if mcei and not design.binary:
-        z, shares = cohort.confounder.z[design.used, : design.dimension], cohort.confounder.shares[: design.dimension]
-        decoder = CellDecoder.of(cohort.cells[design.used], z, shares, design.basis, null.bulk_weights)
-    return LoadedTrait(null, samples, relatives, decoder, robust=mcei)
+    if absent:
+        log.warning("%s: the genotypes lack %d of its fitted samples, whose calls count as missing", name, absent)
+    sex = np.where(samples < 0, cohort.sex[used], testing.sex[samples])
+    return LoadedTrait(null, samples, sex, cohort.relatives.among(used) if testing.model.method == "mcei" else None)
 
 
 def _test_batch(
@@ -111,9 +113,9 @@ def _test_batch(
 ) -> list[Statistics | Exception]:
     """Prepare a wave of strata, test all of their blocks, and go on to the next."""
     genotypes, runtime, kinship = testing.genotypes, testing.runtime, None
-    if (source := traits[0].null.kinship) is not None:
+    if (source := traits[0].null.solution.kinship) is not None:
         kinship = DenseKinship.of(source, np.any([trait.null.design.used for trait in traits], axis=0), runtime)
-    results = [_untested(len(testing.rows), trait.null.design.binary, genotypes.has_dosages) for trait in traits]
+    results = [_untested(len(testing.rows), trait.null.design, genotypes.has_dosages) for trait in traits]
     faults: dict[int, Exception] = {}
     for span in spans(len(strata), wave_size, multiple=min(wave_size, runtime.threads)):
         prepared = _prepare_wave(testing, traits, kinship, [*strata][span], faults)
@@ -154,7 +156,7 @@ def _prepare_wave(
     def prepare(turn: tuple[Stratum, int]) -> Prepared | None:
         stratum, number = turn
         try:
-            return None if number in faults else traits[number].prepare(stratum, kinships[stratum], testing.sex)
+            return None if number in faults else traits[number].prepare(stratum, kinships[stratum], genotypes)
         except TRAIT_FAULTS as fault:
             faults[number] = fault
             return None
@@ -170,10 +172,9 @@ def _prepare_wave(
     }
 
 
-def _untested(size: int, binary: bool, with_info: bool) -> Statistics:
+def _untested(size: int, design: Design, with_info: bool) -> Statistics:
     extra = {"info": np.full(size, np.nan, np.float32)} if with_info else {}
-    if binary:
-        extra |= {name: np.zeros(size, np.int32) for name in ("n_cases", "n_controls")}
+    extra |= {name: np.zeros(size, np.int32) for name in design.family.tallies(design.values)}
     beta, error, frequency, log_p = np.full((4, size), np.nan)
     status = np.full(size, STATUSES.index("multiallelic"), np.uint8)
     return Statistics(beta, error, frequency, log_p, np.zeros(size, np.int32), status, extra)

@@ -25,7 +25,7 @@ from gwas_mcei.genotypes.store import StoreReader
 log = logging.getLogger(__name__)
 
 LEAST_FREQUENCY = 0.01
-CALL_RATES = (0.95, 0.8, 0.5, 0.0)
+CALL_RATES, MOST_FAILING = (0.95, 0.8, 0.5, 0.0), (0.2, 0.2, 0.8, 1.0)
 MOST_VARIANTS = 300_000
 CHUNK_VARIANTS, CHUNK_BYTES = 5120, 64 << 20
 
@@ -162,25 +162,27 @@ def build_panel(
     items = [(group, members[span]) for group, members in by_group for span in spans(len(members), step)]
     resident = runtime.client is not None or len(rows) * thinning * width <= runtime.memory / 3
     rereads = isinstance(genotypes.reader, BedReader | StoreReader) and not genotypes.has_dosages
-    for call_rate in CALL_RATES:
-        loader = _Loader(
-            genotypes.reader,
-            genotypes.n_samples,
-            max(1, DENSE_BLOCK_BYTES // (4 * genotypes.n_samples if genotypes.has_dosages else 4 * width)),
-            max(LEAST_FREQUENCY, least_frequency),
-            max(call_rate, least_call_rate),
-            thinning,
-            runtime.device,
-            resident,
-            None if resident or rereads else _Scratch(),
-        )
+    loader = _Loader(
+        genotypes.reader,
+        genotypes.n_samples,
+        max(1, DENSE_BLOCK_BYTES // (4 * genotypes.n_samples if genotypes.has_dosages else 4 * width)),
+        max(LEAST_FREQUENCY, least_frequency),
+        max(CALL_RATES[0], least_call_rate),
+        thinning,
+        runtime.device,
+        resident,
+        None if resident or rereads else _Scratch(),
+    )
+    while True:
         runtime.count(len(rows) * genotypes.n_samples, 0)
         chunks, summaries = runtime.hold(_load, items, loader, stage="reading")
         kept, deviations, filtered = zip(*summaries, strict=True)
-        rare, badly_called = np.sum(filtered, axis=0).tolist()
-        if badly_called <= 0.8 * (len(rows) - rare) or call_rate <= least_call_rate:
+        rare, badly_called, *failing = np.sum(filtered, axis=0).tolist()
+        call_rate = max(_call_rate(np.array(failing) / max(len(rows) - rare, 1)), least_call_rate)
+        if call_rate == loader.least_call_rate:
             break
-        log.info("Few variants have a call rate of %.0f%%: relaxing that for the model.", 100 * call_rate)
+        log.info("Many variants lack calls: the model takes those with a call rate of %.0f%%.", 100 * call_rate)
+        loader = replace(loader, least_call_rate=call_rate)
     sizes = np.array([len(part) for part in kept])
     if not sizes.any():
         raise InputError("no autosomal variant is common and well called enough to fit the model on")
@@ -204,6 +206,15 @@ def build_panel(
     )
 
 
+def _call_rate(failing: np.ndarray) -> float:
+    """Return the strictest call rate that few enough variants fail.
+
+    Calls are often missing by design, as for the markers that do not segregate in a cross, and dropping all such
+    variants would leave parts of the genome out of the kinship.
+    """
+    return CALL_RATES[int(np.argmax(failing <= MOST_FAILING))]
+
+
 def _load(item: tuple[int, np.ndarray], loader: _Loader) -> tuple[Chunk, tuple[Any, ...]]:
     group, rows = item
     parts = [to_packed(loader.reader.read(rows[span])) for span in spans(len(rows), loader.dense_rows)]
@@ -221,7 +232,8 @@ def _load(item: tuple[int, np.ndarray], loader: _Loader) -> tuple[Chunk, tuple[A
         chunk = replace(
             chunk, calls=loader.scratch.keep(block) if loader.scratch else partial(loader.reader.read, rows[kept])
         )
-    return chunk, (rows[kept], 1 / chunk.scale, (len(rows) - common.sum(), common.sum() - len(passing)))
+    failing = np.sum(called[common, None] < np.multiply(CALL_RATES, loader.n_samples), axis=0)
+    return chunk, (rows[kept], 1 / chunk.scale, (len(rows) - common.sum(), common.sum() - len(passing), *failing))
 
 
 def is_common(counts: np.ndarray, least_frequency: float) -> np.ndarray:

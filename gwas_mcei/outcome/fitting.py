@@ -1,211 +1,215 @@
-"""Fitting the null models of a batch of traits."""
+"""Fitting the null models of a batch of traits: an LMM, and the corrections that each trait gives evidence for."""
 
-from collections.abc import Generator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gwas_mcei.confounder.model import Confounder
-from gwas_mcei.confounder.relatives import Relatives
-from gwas_mcei.genotypes.chunk import Chunk
-from gwas_mcei.genotypes.panel import Panel, evenly
-from gwas_mcei.genotypes.runtime import Runtime
-from gwas_mcei.outcome.design import Design
-from gwas_mcei.outcome.kinship import DenseKinship, KinshipSource
-from gwas_mcei.outcome.null import ExactProjection, NullModel, approximate_projection
-from gwas_mcei.outcome.projection import Projection
-from gwas_mcei.outcome.solver import TRAIT_FAULTS, conjugate_gradients, run_together
-from gwas_mcei.outcome.sparse import SparseFit, candidate_scores, fit_sparse
-from gwas_mcei.outcome.spectrum import Request, VarianceFit, best_fit, exact_fits, lanczos_fits
+from gwas_mcei.genotypes.panel import Panel
+from gwas_mcei.outcome.design import Design, Working
+from gwas_mcei.outcome.faults import UnfitTraitError
+from gwas_mcei.outcome.noise import noise_weights
+from gwas_mcei.outcome.null import NullModel
+from gwas_mcei.outcome.reml import Spectrum, Variances
+from gwas_mcei.outcome.solvers.base import Columns, Solver
+from gwas_mcei.outcome.solvers.iterative import IterativeSolution
+from gwas_mcei.outcome.solvers.modes import find_modes
+from gwas_mcei.outcome.solvers.passes import Steps, together
+from gwas_mcei.outcome.sparse import SparseFit, fit_sparse_terms
 from gwas_mcei.outcome.z_variance import fit_z_variances
 
-N_PROBES, N_CALIBRATION = 6, 16
-# Quadratic forms converge twice as fast as solutions, so their columns can stop early.
-TOLERANCE, FORM_TOLERANCE = 3e-3, 3e-2
 # The sparse term must cut the error of leave-one-out prediction by this share.
 SPARSE_MARGIN = 0.01
-NONE = np.empty((0, 0))
+# A group gets variances of its own if its sparse effects add this much to the residual variance.
+MAJOR_SHARE, MOST_MAJOR_GROUPS = 0.15, 3
+# The variances are fitted again until the mode moves the weights by less than this share.
+SETTLED_WEIGHTS, MOST_ROUNDS = 0.08, 10
+# The prior variance of z's coefficients in the fit that starts a generalised model.
+START_Z_VARIANCE = 0.25
+LEAST_INFORMATION = 0.01
+SEPARATED = "the covariates and ancestry separate its cases from its controls"
 
 
 @dataclass(frozen=True, eq=False)
 class MixedModel:
-    """What the traits' mixed models share. Without `z_variance`, z only speeds up the solver."""
+    """What a batch's mixed models share.
 
-    panel: Panel | None
-    confounder: Confounder
-    relatives: Relatives
-    z_variance: bool
-    sparse: bool
-    leave_out: bool
-    seed: int
+    n_groups: the groups to leave out in turn, which may be none. whole: the number of no group.
+    corrected: whether z may have variance of its own and the noise may vary. If not, z only speeds up the solver.
+    sparse: the panel to seek a sparse term in, if any.
+    """
+
+    solver: Solver
+    n_groups: int
+    whole: int
+    corrected: bool
+    sparse: Panel | None
 
 
-def fit_fixed(design: Design) -> NullModel:
+def fit_fixed(design: Design) -> NullModel | Exception:
     """Return the model with no polygenic term, in which z is a covariate like any other."""
-    null = NullModel(design, 0.0, np.full(design.dimension, np.inf), np.zeros(design.dimension), NONE, NONE, NONE, {})
-    residuals = approximate_projection(null).times(design.response[:, None])
+    variances = Variances(0.0, 1.0, np.full(design.dimension, np.inf))
+    working = _start(design, np.zeros(design.n), np.inf)
+    responses = working.response[:, None]
+    residuals = design.approximate(working.weights, variances).times(responses)
     summary: dict[str, Any] = {"heritability": None, "variance_components": {}, "solver": "least squares"}
-    return replace(null, residuals=residuals, totals=design.response @ residuals, summary=summary)
+    solution = IterativeSolution(residuals, np.ones(1), np.ones(1))
+    if _is_separated(design, working.weights):
+        return UnfitTraitError(SEPARATED)
+    return NullModel(design, [variances], responses, _kept(design, working.fitted[:, None]), solution, summary)
 
 
-def fit_exact(
-    model: MixedModel, designs: list[Design], source: KinshipSource, runtime: Runtime
-) -> list[NullModel | Exception]:
-    """Fit traits from a dense kinship. A trait that cannot be fitted gives its fault."""
-    kinship = DenseKinship.of(source, np.any([design.used for design in designs], axis=0), runtime)
+def fit_mixed(model: MixedModel, designs: list[Design]) -> list[NullModel | Exception]:
+    """Fit traits side by side. One that cannot be fitted gives its fault."""
+    starts = [_start(design, np.zeros(design.n), START_Z_VARIANCE) for design in designs]
+    terms = fit_sparse_terms(model.sparse, starts) if model.sparse else [None] * len(starts)
+    return model.solver.run(designs, [_fit(model, start, term) for start, term in zip(starts, terms, strict=True)])
 
-    def solve(turn: tuple[Design, SparseFit | None]) -> NullModel | Exception:
-        design, sparse = turn
-        try:
-            return replace(_solve(model, design, sparse, kinship.matrix(design.used)), kinship=source)
-        except TRAIT_FAULTS as fault:
-            return fault
 
-    return runtime.dense_map(
-        solve, list(zip(designs, _sparse_fits(model, designs), strict=True)), size=len(kinship.gram)
+def _start(design: Design, offset: np.ndarray, z_variance: float) -> Working:
+    fit = design.family.regress(design.values, design.basis, offset, design.prior_variances(z_variance))
+    return design.linearised(fit.fitted, offset)
+
+
+def _fit(model: MixedModel, working: Working, sparse: SparseFit | None) -> Steps[NullModel]:
+    design, solver, whole = working.design, model.solver, model.whole
+    responses = np.column_stack([working.response] + ([working.response - sparse.offsets[:, -1]] if sparse else []))
+    spectra = yield from solver.spectra(working, responses, whole, precise=True)
+    if model.corrected and design.family.linear:
+        best = _best(spectra)
+        weights = _noise_weights(model, replace(working, response=responses[:, best]), spectra[best])
+        if weights is not None:
+            design = replace(design, noise_weights=weights)
+            working = replace(working, design=design, weights=weights)
+            spectra = yield from solver.spectra(working, responses, whole, precise=True)
+    # The first column of each part is the one that its variances are fitted on.
+    groups = [model.n_groups, *range(model.n_groups)]
+    if sparse is None or not _best(spectra):
+        sparse, offsets, parts, known = None, np.zeros((design.n, len(groups))), [groups], [spectra[0]]
+    else:
+        slope = design.family.offset_slope(design.values, design.basis, sparse.offsets[:, -1])
+        offsets, major = np.pad(slope * sparse.offsets, ((0, 0), (0, 1))), _major_groups(working, sparse)
+        parts = [[len(groups)], [group for group in groups if group not in major], *([group] for group in major)]
+        known = spectra if design.family.linear else spectra[:1]
+    left_out = np.pad(np.arange(model.n_groups), (0, 2), constant_values=whole)
+    settled = yield from together(
+        [
+            _settle(model, design, offsets[:, part], left_out[part], known[number] if number < len(known) else None)
+            for number, part in enumerate(parts)
+        ]
     )
-
-
-def _solve(model: MixedModel, design: Design, sparse: SparseFit | None, kinship: np.ndarray) -> NullModel:
-    fit, sparse = _choose(design, sparse, exact_fits(design, kinship, _whole_responses(design, sparse)))
-    spread = float(np.trace(kinship) / design.n - kinship.mean(dtype=np.float64))
-    null = _start(model, design, fit, sparse)
-    if design.dimension:
-        plain = design.prior_variances(np.zeros(design.dimension))
-        null = _with_z_variances(null, fit, ExactProjection.of(design, kinship, fit.share, design.basis, plain))
-    return replace(null, summary=_summary(null, fit, sparse, spread, "exact"))
-
-
-def fit_iterative(model: MixedModel, panel: Panel, designs: list[Design]) -> list[NullModel | Exception]:
-    """Fit traits by products with the genotypes, which they share."""
-    # Each trait gets the same probes and variants, so that its result does not depend on its company.
-    probes = np.random.default_rng(model.seed).choice([-1.0, 1.0], (panel.n_samples, N_PROBES))
-    chosen = evenly(panel.n_variants, N_CALIBRATION)
-    calibration = Chunk.of(panel.take(chosen), panel.n_samples).dense().T
-    fits = [
-        _iterate(model, design, sparse, probes, calibration, panel.variant_group[chosen], len(panel.groups.names))
-        for design, sparse in zip(designs, _sparse_fits(model, designs), strict=True)
-    ]
-    return run_together(panel, designs, fits)
-
-
-def _iterate(
-    model: MixedModel,
-    design: Design,
-    sparse: SparseFit | None,
-    probes: np.ndarray,
-    variants: np.ndarray,
-    variant_group: np.ndarray,
-    n_groups: int,
-) -> Generator[Request, np.ndarray, NullModel]:
-    probes, variants = probes[design.used], variants[design.used]
-    fit, sparse = _choose(
+    if _is_separated(design, design.weights(settled[0].fitted[:, 0])):
+        raise UnfitTraitError(SEPARATED)
+    order = np.argsort(np.concatenate(parts))
+    solution = yield from solver.finish(design, settled, order)
+    variances = [part.variances for part in settled for _ in part.left_out]
+    summary = _summary(solver, working, spectra[0], settled, None if sparse is None else (sparse, offsets[:, -2]))
+    return NullModel(
         design,
-        sparse,
-        (
-            yield from lanczos_fits(
-                design, _whole_responses(design, sparse), probes, n_groups, _handicaps(design, sparse)
+        [variances[place] for place in order],
+        np.hstack([part.responses for part in settled])[:, order].astype(np.float32),
+        _kept(design, np.hstack([part.fitted for part in settled])[:, order].astype(np.float32)),
+        solution,
+        summary,
+    )
+
+
+def _settle(
+    model: MixedModel, design: Design, offsets: np.ndarray, left_out: np.ndarray, spectrum: Spectrum | None
+) -> Steps[Columns]:
+    """Fit variances to the first column, in turn with the modes if the family has them: penalised quasi-likelihood."""
+    working = _start(design, offsets[:, 0], START_Z_VARIANCE)
+    for _ in range(MOST_ROUNDS):
+        if spectrum is None:
+            (spectrum,) = yield from model.solver.spectra(
+                working, working.response[:, None], left_out[0], precise=False
             )
-        ),
-    )
-    null = _start(model, design, fit, sparse)
-    if model.z_variance:
-        null = _with_z_variances(null, fit, approximate_projection(null))
-    approximate, responses = approximate_projection(null), null.responses
-    left_out = np.concatenate([np.arange(responses.shape[1]), variant_group, np.full(N_PROBES, n_groups)])
-    if not model.leave_out:
-        left_out[:] = n_groups
-    tolerance = np.where(np.arange(len(left_out)) < responses.shape[1], TOLERANCE, FORM_TOLERANCE)
-    # Probes as noisy as each sample keep the trace's error small where weights vary widely.
-    root = np.sqrt(design.weights)[:, None]
-    targets = np.column_stack([responses, variants, probes / root])
-    solved = yield from conjugate_gradients(
-        design, fit.share, null.z_variances, approximate, targets, left_out, tolerance
-    )
-    residuals, solved_variants, solved_probes = np.split(solved, [responses.shape[1], -N_PROBES], axis=1)
-    return replace(
-        null,
-        responses=NONE,
-        residuals=residuals.astype(np.float32),
-        totals=np.sum(residuals * responses, axis=0),
-        trace=_trace(approximate, model.relatives.among(design.used), probes * root, probes / root, solved_probes),
-        ratio=float(np.sum(variants * solved_variants) / max(np.sum(variants * approximate.times(variants)), 1e-9))
-        or 1.0,
-        summary=_summary(null, fit, sparse, 1.0, "iterative"),
-    )
+        variances = _variances(model, working, spectrum, left_out[0])
+        if design.family.linear:
+            return Columns(variances, left_out, design.values[:, None] - offsets, offsets, None)
+        fitted, residuals = yield from find_modes(design, variances, offsets, left_out)
+        earlier, working, spectrum = working.weights, design.linearised(fitted[:, 0], offsets[:, 0]), None
+        if np.abs(working.weights - earlier).sum() < SETTLED_WEIGHTS * earlier.sum():
+            break
+    responses = [design.linearised(*column).response for column in zip(fitted.T, offsets.T, strict=True)]
+    return Columns(variances, left_out, np.column_stack(responses), fitted, residuals)
 
 
-def _trace(
-    approximate: Projection, relatives: Relatives, left: np.ndarray, right: np.ndarray, solved: np.ndarray
-) -> float:
-    """Return tr(P Phi): exactly for the approximate P, and by probes, with E[right left'] = I, for the difference."""
-    known = approximate.weights.sum() - relatives.trace(approximate.weighted_basis @ approximate.factor)
-    return float(known + relatives.form(left, solved - approximate.times(right)).mean())
+def _variances(model: MixedModel, working: Working, spectrum: Spectrum, left_out: int) -> Variances:
+    """Give z variance of its own if the trait asks for it; otherwise z is part of the kinship, as in an LMM."""
+    design = working.design
+    if model.corrected and design.dimension:
+        variances = spectrum.variances(design.dimension)
+        projected = model.solver.precision(working, variances, left_out).times(design.z)
+        information = (design.z.T @ projected + projected.T @ design.z) / 2
+        if (along_z := fit_z_variances(information, projected.T @ working.response, design.kinship_weights)).any():
+            return replace(variances, z=along_z)
+    return _with_z(working, spectrum).variances(design.dimension)
 
 
-def _sparse_fits(model: MixedModel, designs: list[Design]) -> list[SparseFit | None]:
-    if not model.sparse or model.panel is None:
-        return [None] * len(designs)
-    scores = candidate_scores(model.panel, designs)
-    return [fit_sparse(model.panel, design, column) for design, column in zip(designs, scores.T, strict=True)]
+def _with_z(working: Working, spectrum: Spectrum) -> Spectrum:
+    nodes, axes = working.along_z()
+    return spectrum.extended(nodes, axes.T @ (working.root[:, 0] * working.response))
 
 
-def _whole_responses(design: Design, sparse: SparseFit | None) -> np.ndarray:
-    """Return the response and, if there is a sparse term, what it leaves."""
-    return np.column_stack(
-        [design.response] + ([] if sparse is None else [design.response - sparse.predictions[:, -1]])
-    )
+def _best(spectra: list[Spectrum]) -> int:
+    """Return 1 if there is a second response, less the sparse term, and it is the better predicted; otherwise 0."""
+    return int(spectra[-1].prediction_error() < (1 - SPARSE_MARGIN) * spectra[0].prediction_error())
 
 
-def _handicaps(design: Design, sparse: SparseFit | None) -> np.ndarray:
-    """Return what generalised cross-validation charges each of `_whole_responses` for its sparse term."""
-    if sparse is None:
-        return np.ones(1)
-    return np.array([1, 1 / ((1 - SPARSE_MARGIN) * max(1 - sparse.freedom / design.n, 1e-6) ** 2)])
+def _noise_weights(model: MixedModel, working: Working, spectrum: Spectrum) -> np.ndarray | None:
+    """Judge the noise on the mixed model's residuals, since the genetic variance itself differs by ancestry."""
+    design = working.design
+    variances = replace(spectrum.variances(0), z=np.full(design.dimension, np.inf))
+    precision = model.solver.precision(working, variances, model.whole)
+    residuals, diagonal = precision.times(working.response[:, None])[:, 0], precision.diagonal()
+    # A sample that the covariates fit exactly says nothing, so it gets a typical size.
+    telling = diagonal > 1e-3 * np.median(diagonal)
+    standard = np.where(telling, residuals / np.sqrt(diagonal.clip(1e-12)), np.sqrt(2 / np.pi))
+    return noise_weights(standard, design.basis, variances.noise * float(diagonal.mean()))
 
 
-def _choose(design: Design, sparse: SparseFit | None, fits: list[VarianceFit]) -> tuple[VarianceFit, SparseFit | None]:
-    """Keep the sparse term only if it predicts better."""
-    best = best_fit(fits, _handicaps(design, sparse))
-    return fits[best], sparse if best else None
+def _major_groups(working: Working, sparse: SparseFit) -> list[int]:
+    squares = np.sum(working.without_basis(working.root * (working.response[:, None] - sparse.offsets)) ** 2, axis=0)
+    largest = np.argsort(-squares[:-1], kind="stable")[:MOST_MAJOR_GROUPS]
+    return largest[squares[largest] > (1 + MAJOR_SHARE) * squares[-1]].tolist()
 
 
-def _start(model: MixedModel, design: Design, fit: VarianceFit, sparse: SparseFit | None) -> NullModel:
-    """Return the model with no variance yet for z."""
-    n_columns = len(model.panel.groups.names) + 1 if model.leave_out and model.panel else 1
-    responses = np.repeat(design.response[:, None], n_columns, axis=1)
-    weights = model.confounder.kinship_weights[: design.dimension]
-    null = NullModel(design, fit.share, np.zeros(design.dimension), weights, responses, NONE, NONE, {})
-    if sparse is None:
-        return null
-    return replace(null, responses=responses - sparse.predictions, kept_effect=1 - sparse.freedom / design.n)
+def _is_separated(design: Design, weights: np.ndarray) -> bool:
+    plain = design.family.regress(design.values, design.basis[:, :1], np.zeros(design.n), np.full(1, np.inf))
+    return weights.sum() < LEAST_INFORMATION * design.weights(plain.fitted).sum()
 
 
-def _with_z_variances(null: NullModel, fit: VarianceFit, plain: Projection | ExactProjection) -> NullModel:
-    z = null.design.basis[:, null.design.n_covariates :]
-    projected = plain.times(z)
-    scores = projected.T @ null.responses[:, -1] / np.sqrt(fit.scale)
-    return replace(
-        null, z_variances=fit_z_variances((z.T @ projected + projected.T @ z) / 2, scores, null.kinship_weights)
-    )
+def _kept(design: Design, fitted: np.ndarray) -> np.ndarray:
+    return np.zeros_like(fitted[:1]) if design.family.linear else fitted
 
 
-def _summary(null: NullModel, fit: VarianceFit, sparse: SparseFit | None, spread: float, solver: str) -> dict[str, Any]:
-    """Return the fit as it appears in run.json. `spread` is the variance among the samples that K stands for."""
-    design = null.design
-    predicted = np.zeros((design.n, 1)) if sparse is None else sparse.predictions[:, -1:]
+def _summary(
+    solver: Solver,
+    working: Working,
+    spectrum: Spectrum,
+    settled: list[Columns],
+    sparse: tuple[SparseFit, np.ndarray] | None,
+) -> dict[str, Any]:
+    """Return the fit as it appears in run.json. The heritability is that of the model with no sparse term."""
+    design, spread, plain = working.design, solver.spread(working.design), settled[0].variances
+    z_spread = design.z.var(axis=0)
+    spectrum = spectrum if plain.z.any() else _with_z(working, spectrum)
+    found = design.family.heritability(spectrum, plain, working.fitted, spread, float(plain.z @ z_spread))
+    final = settled[sparse is not None].variances
     components = {
-        "confounder": fit.scale * null.z_variances @ design.basis[:, design.n_covariates :].var(axis=0),
-        "sparse": np.mean(design.without_basis(np.sqrt(design.weights)[:, None] * predicted) ** 2),
-        "polygenic": fit.scale * fit.share * spread,
-        "noise": fit.scale * (1 - fit.share),
+        "confounder": final.z @ z_spread,
+        "sparse": 0 if sparse is None else sparse[1].var(),
+        "polygenic": final.genetic * spread,
+        "noise": final.noise * design.family.noise_variance(design.noise_weights),
     }
-    genetic = components["sparse"] + components["polygenic"]
     return {
-        "heritability": float(genetic / (genetic + components["noise"])),
+        "heritability": found.share,
+        "heritability_se": found.error,
+        "heritability_scale": found.scale,
+        "confounder_share": found.confounder,
         "variance_components": {name: float(value) * design.unit * design.unit for name, value in components.items()},
-        "sparse_effects": None if sparse is None else sparse.n_effects,
-        "noise_weighted": bool(not design.binary and np.ptp(design.weights) > 0),
-        "solver": solver,
+        "sparse_effects": sparse and sparse[0].n_effects,
+        "noise_weighted": bool(np.ptp(design.noise_weights) > 0),
+        "solver": solver.name,
     }

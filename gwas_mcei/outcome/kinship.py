@@ -72,6 +72,23 @@ class DenseKinship:
                 gram, n_variants = np.subtract(gram, part, out=part), n_variants - len(chunk)
         return DenseKinship(self.wanted, [], gram, n_variants)
 
+    def times(self, values: np.ndarray, left_out: np.ndarray, runtime: Runtime) -> np.ndarray:
+        """Return K @ values for the whole cohort's rows, each column without its `left_out` group."""
+        own = values[self.wanted]
+        product, n_variants = self.gram @ own, np.full(len(left_out), self.n_variants)
+
+        def part(chunk: Chunk) -> np.ndarray:
+            variants = chunk.dense()
+            return variants.T @ (variants @ own[:, left_out == chunk.group])
+
+        chunks = [chunk for chunk in self.chunks if chunk.group in left_out]
+        for chunk, own_part in zip(chunks, runtime.local_map(part, chunks), strict=True):
+            product[:, left_out == chunk.group] -= own_part
+            n_variants[left_out == chunk.group] -= len(chunk)
+        whole = np.zeros(values.shape)
+        whole[self.wanted] = product / np.maximum(n_variants, 1)
+        return whole
+
     def matrix(self, used: np.ndarray) -> np.ndarray:
         """Return K as a new float32 matrix, for a mask of the cohort's samples."""
         places = np.flatnonzero(used[self.wanted])

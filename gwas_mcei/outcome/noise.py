@@ -1,4 +1,4 @@
-"""The noise variance of a quantitative trait as a function of z."""
+"""The noise variance of a quantitative trait as a function of the covariates and z."""
 
 import numpy as np
 from scipy.special import chdtrc
@@ -8,17 +8,19 @@ WIDEST_RATIO = 25.0
 STEPS = 12
 
 
-def noise_weights(residuals: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """Return inverse noise variances with mean 1: log-linear in z, or all equal where the data show no trend.
+def noise_weights(residuals: np.ndarray, basis: np.ndarray, noise_share: float = 1.0) -> np.ndarray | None:
+    """Return inverse noise variances with mean 1 that are log-linear in the basis, if the data show such a trend.
 
-    The fit is to absolute residuals, which outliers move far less than they move squares.
+    The residuals are standardised, and `noise_share` of their variance is noise. The fit is to their sizes, which
+    outliers move far less than they move squares.
     """
     size = np.abs(residuals) / np.abs(residuals).mean()
-    axes, spread, _ = np.linalg.svd(z - z.mean(axis=0), full_matrices=False)
-    axes = axes[:, spread > 1e-6 * np.sqrt(len(z))]
+    centred = basis - basis.mean(axis=0)
+    spread, rotation = np.linalg.eigh(centred.T @ centred)
+    axes = centred @ rotation[:, (kept := spread > 1e-9 * len(basis))] / np.sqrt(spread[kept])
     statistic = np.sum((axes.T @ size) ** 2) / max(size.var(), 1e-12)
     if not axes.shape[1] or chdtrc(axes.shape[1], statistic) > EVIDENCE:
-        return np.ones(len(size))
+        return None
     log_size = np.zeros(len(size))
     for _ in range(STEPS):
         # Fisher scoring for a gamma model with a log link, whose weights are constant.
@@ -26,5 +28,7 @@ def noise_weights(residuals: np.ndarray, z: np.ndarray) -> np.ndarray:
         log_size += np.clip(excess.mean() + axes @ (axes.T @ excess), -1, 1)
         log_size = log_size.mean() + axes @ (axes.T @ log_size)
     shrinkage = 1 - axes.shape[1] / statistic
-    weights = np.exp(-2 * shrinkage * (log_size - np.median(log_size))).clip(1 / WIDEST_RATIO, WIDEST_RATIO)
+    whole = np.exp(2 * shrinkage * (log_size - np.median(log_size))).clip(1 / WIDEST_RATIO, WIDEST_RATIO)
+    whole /= whole.mean()
+    weights = 1 / np.maximum(1 + (whole - 1) / noise_share, whole * 2 / 3)
     return weights / weights.mean()

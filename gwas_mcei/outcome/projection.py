@@ -1,8 +1,24 @@
 """The matrix P of a mixed model: a precision, less what a few fixed or random columns explain."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+
+from gwas_mcei.confounder.relatives import Relatives
+
+
+class Precision(Protocol):
+    """P = V^-1 - V^-1 C (C' V^-1 C)^-1 C' V^-1, for the covariance V and the covariates C."""
+
+    def times(self, values: np.ndarray) -> np.ndarray:
+        """Return P @ values, for (samples, columns) values."""
+
+    def diagonal(self) -> np.ndarray:
+        """Return each sample's own entry of P, which is the variance of its residual."""
+
+    def trace(self, relatives: Relatives) -> float:
+        """Return tr(P Phi)."""
 
 
 def projection_factor(gram: np.ndarray, prior_variances: np.ndarray) -> np.ndarray:
@@ -24,17 +40,26 @@ class Projection:
     """P = W - W B F F' B' W for diagonal weights W."""
 
     weights: np.ndarray
-    weighted_basis: np.ndarray
+    basis: np.ndarray
     factor: np.ndarray
 
     @classmethod
     def of(cls, weights: np.ndarray, basis: np.ndarray, prior_variances: np.ndarray) -> "Projection":
-        weighted = basis * weights[:, None]
-        return cls(weights, weighted, projection_factor(basis.T @ weighted, prior_variances))
+        return cls(weights, basis, projection_factor(basis.T @ (basis * weights[:, None]), prior_variances))
+
+    def explained(self) -> np.ndarray:
+        """Return W B F."""
+        return self.weights[:, None] * (self.basis @ self.factor)
 
     def times(self, values: np.ndarray) -> np.ndarray:
-        """Return P @ values, for (samples, columns) values."""
-        coefficients = self.factor @ (self.factor.T @ (self.weighted_basis.T @ values))
-        product = self.weights[:, None] * values
-        product -= self.weighted_basis @ coefficients
+        weights = self.weights[:, None]
+        product = self.basis @ (self.factor @ (self.factor.T @ (self.basis.T @ (weights * values))))
+        np.subtract(values, product, out=product)
+        product *= weights
         return product
+
+    def diagonal(self) -> np.ndarray:
+        return self.weights - np.sum(self.explained() ** 2, axis=1)
+
+    def trace(self, relatives: Relatives) -> float:
+        return float(self.weights.sum() - relatives.trace(self.explained()))

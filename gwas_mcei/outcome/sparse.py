@@ -1,6 +1,7 @@
 """A sparse prior on the residuals' effects, fitted by variational Bayes on the strongest variants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -8,21 +9,24 @@ from gwas_mcei.compiled import kernel
 from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.genotypes.panel import Panel
 from gwas_mcei.genotypes.products import spans
-from gwas_mcei.outcome.design import Design
+from gwas_mcei.outcome.design import Working
+from gwas_mcei.outcome.noise import noise_weights
 
-MOST_CANDIDATES, CANDIDATE_SHARE = 2000, 0.05
+MOST_CANDIDATES, CANDIDATE_SHARE, LEAST_CANDIDATES = 2000, 0.05, 10
 # The prior is a spike and these slabs, each given as the chi-square that an effect from it adds on average.
 SLABS = np.array([0.0, 6, 24, 96, 384, 1536, 6144, 24576])
-PRIOR_SWEEPS, REFIT_SWEEPS = 25, 6
+SWEEPS = 25
 GRAM_TILE = 1280
+# A candidate is left out with any group that holds one with this squared correlation, wherever its own label puts it.
+PROXY = 0.6
+MOST_FREEDOM = 0.5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SparseFit:
-    """The sparse term's prediction with each group left out, and last with none; and its degrees of freedom."""
+    """Each sample's prediction from the other samples: with each group's effects left out, and last with none."""
 
-    predictions: np.ndarray
-    freedom: float
+    offsets: np.ndarray
     n_effects: float
 
 
@@ -35,72 +39,76 @@ class SparsePrior:
     noise: float
 
 
-def candidate_scores(panel: Panel, designs: list[Design]) -> np.ndarray:
-    """Return every panel variant's score against every trait, given the covariates and z."""
-    columns = []
-    for design in designs:
-        root = np.sqrt(design.weights)[:, None]
-        columns.append(design.padded(root * design.without_basis(root * design.response[:, None])))
-    return panel.times(np.hstack(columns))
+def fit_sparse_terms(panel: Panel, traits: list[Working]) -> list[SparseFit | None]:
+    """Score every panel variant against every trait in one pass, and fit each trait on its strongest."""
+    traits = [_evened(working) for working in traits]
+    whitened = [working.without_basis(working.root * working.response[:, None]) for working in traits]
+    columns = [working.design.padded(working.root * own) for working, own in zip(traits, whitened, strict=True)]
+    return list(map(partial(_fit, panel), traits, whitened, panel.times(np.hstack(columns)).T))
 
 
-def fit_sparse(panel: Panel, design: Design, scores: np.ndarray) -> SparseFit | None:
-    """Learn the prior on the whole genome, then refit the effects once for each group, without it."""
+def _evened(working: Working) -> Working:
+    """Weigh down the noisier samples. This is before any mixed model, and bears only on the fit's efficiency."""
+    if not working.design.family.linear:
+        return working
+    weights = noise_weights(working.without_basis(working.response), working.design.basis)
+    return working if weights is None else replace(working, weights=weights)
+
+
+def _fit(panel: Panel, working: Working, whitened: np.ndarray, scores: np.ndarray) -> SparseFit | None:
+    design, weights, root = working.design, working.weights, working.root
     count = min(MOST_CANDIDATES, int(CANDIDATE_SHARE * panel.n_variants), design.n // 2)
-    if count < 10:
+    if count < LEAST_CANDIDATES:
         return None
     ranked = np.argsort(-np.abs(scores), kind="stable")[:count]
     packed = panel.take(np.sort(ranked))[np.argsort(np.argsort(ranked))]
     chunk, scores = Chunk.of(packed, panel.n_samples), scores[ranked].astype(np.float64)
-    gram = _gram(panel, design, chunk)
-    total = design.dispersion(design.response) * design.freedom
-    prior, effects, spreads = learn_prior(gram, scores, total, design.freedom, panel.n_variants)
-    groups = panel.variant_group[ranked]
-    refits = panel.runtime.local_map(
-        lambda group: refit_without(gram, scores, prior, effects, groups == group), range(len(panel.groups.names))
-    )
-    predictions = chunk.transposed_times(np.column_stack([*refits, effects]), 2)[design.used].astype(np.float64)
+    gram, squares = _gram(panel, working, chunk), whitened[:, 0] ** 2
+    # Samples of next to no weight, such as a stratum with no cases, would make the noise look small.
+    total = max(squares.sum(), squares @ weights / weights.mean())
+    prior, effects, spreads = learn_prior(gram, scores, total, working.freedom, panel.n_variants, weights.mean())
+    kept = ~left_out_with(gram, panel.variant_group[ranked], len(panel.groups.names))
+    # The prior is on the residuals t - Wz, so the predictions hold nothing that z or the covariates explain.
+    predictions = working.without_basis(root * chunk.transposed_times(kept * effects[:, None], 2)[design.used]) / root
     # Stein's degrees of freedom: the fit's smooth response to y, and the jump where a variant joins the candidates.
     diagonal, edge = np.diag(gram), slice(-max(count // 10, 5), None)
     jump = np.sum((np.sign(scores) * effects * diagonal)[edge]) / max(np.ptp(np.abs(scores[edge])), 1e-9)
-    n_effects = float((1 - prior.weights[0]) * panel.n_variants)
-    return SparseFit(predictions, float(diagonal @ spreads / prior.noise + max(jump, 0)), n_effects)
+    freedom = (diagonal * spreads / prior.noise + max(jump, 0) / count) @ kept
+    share = (freedom / working.freedom).clip(0, MOST_FREEDOM)
+    # Taking out each sample's pull on its own prediction undoes what the other groups absorb by chance.
+    pull = np.outer(weights / weights.mean() * (whitened[:, 0] / root[:, 0] - predictions[:, -1]), share / (1 - share))
+    return SparseFit(predictions - pull, float((1 - prior.weights[0]) * panel.n_variants))
+
+
+def left_out_with(gram: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return which candidates are left out with each group, and in a last column with none."""
+    sizes = np.diag(gram).clip(1e-30) * np.float32(np.sqrt(PROXY))
+    first, second = np.nonzero(gram * gram > np.outer(sizes, sizes))
+    left_out = groups[:, None] == np.arange(n_groups + 1)
+    left_out[first, groups[second]] = True
+    return left_out
 
 
 def learn_prior(
-    gram: np.ndarray, scores: np.ndarray, total: float, freedom: int, n_variants: int
+    gram: np.ndarray, scores: np.ndarray, total: float, freedom: int, n_variants: int, weight: float = 1.0
 ) -> tuple[SparsePrior, np.ndarray, np.ndarray]:
     """Return the prior by EM, with the effects' posterior means and variances. Other variants count as spike."""
     weights = np.concatenate([[1.0], 20 / n_variants * 0.25 ** np.arange(len(SLABS) - 1)])
-    prior = SparsePrior(weights, SLABS * total / freedom**2, total / freedom)
+    prior = SparsePrior(weights, SLABS * total / freedom**2 / weight, total / freedom)
     effects, spreads, remaining = np.zeros(len(scores)), np.zeros(len(scores)), scores.astype(np.float32)
-    for _ in range(PRIOR_SWEEPS):
-        members = _sweep(
-            gram, np.arange(len(scores)), prior.weights, prior.variances, prior.noise, effects, spreads, remaining
-        )
+    for _ in range(SWEEPS):
+        members = _sweep(gram, prior.weights, prior.variances, prior.noise, effects, spreads, remaining)
         members[0] += n_variants - len(scores)
         unexplained = total - effects @ (scores + remaining) + np.diag(gram) @ spreads
         prior = SparsePrior((members + 1e-3) / n_variants, prior.variances, max(unexplained, 1e-4 * total) / freedom)
     return prior, effects, spreads
 
 
-def refit_without(
-    gram: np.ndarray, scores: np.ndarray, prior: SparsePrior, start: np.ndarray, left_out: np.ndarray
-) -> np.ndarray:
-    """Return the effects of a model that lacks some candidates, starting from the effects with them."""
-    effects, spreads = np.where(left_out, 0, start), np.zeros(len(scores))
-    remaining = (scores - gram @ effects.astype(np.float32)).astype(np.float32)
-    for _ in range(REFIT_SWEEPS):
-        _sweep(
-            gram, np.flatnonzero(~left_out), prior.weights, prior.variances, prior.noise, effects, spreads, remaining
-        )
-    return effects
-
-
-def _gram(panel: Panel, design: Design, chunk: Chunk) -> np.ndarray:
+def _gram(panel: Panel, working: Working, chunk: Chunk) -> np.ndarray:
     """Return the candidates' weighted Gram matrix, given the covariates and z."""
-    root = design.padded(np.sqrt(design.weights)[:, None])[:, 0].astype(np.float32)
-    basis, tiles = design.padded(design.whitened_basis).astype(np.float32), spans(panel.n_samples, GRAM_TILE)
+    design = working.design
+    root = design.padded(working.root)[:, 0].astype(np.float32)
+    basis, tiles = design.padded(working.whitened_basis).astype(np.float32), spans(panel.n_samples, GRAM_TILE)
 
     def part(samples: slice) -> tuple[np.ndarray, np.ndarray]:
         values = chunk.dense(samples)
@@ -119,7 +127,6 @@ def _gram(panel: Panel, design: Design, chunk: Chunk) -> np.ndarray:
 @kernel
 def _sweep(
     gram: np.ndarray,
-    order: np.ndarray,
     weights: np.ndarray,
     variances: np.ndarray,
     noise: float,
@@ -129,7 +136,7 @@ def _sweep(
 ) -> np.ndarray:
     """Update each effect given the rest, in place; `remaining` is scores - gram @ effects. Return the memberships."""
     members, odds, log_weights = np.zeros(len(weights)), np.empty(len(weights)), np.log(weights)
-    for variant in order:
+    for variant in range(len(gram)):
         row = gram[variant]
         size = max(row[variant], 0.0)
         score, best = remaining[variant] + size * effects[variant], -np.inf

@@ -1,14 +1,16 @@
-"""Tails of a quantitative trait's test: Student's t, widened where the residuals are far from normal."""
+"""Tail probabilities in logs: Student's t, the normal, and sums of residuals that are far from normal."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaln, ndtri_exp, stdtr
 
-from gwas_mcei.association.saddlepoint import two_sided_log_p
+from gwas_mcei.outcome.saddlepoint import two_sided_log_p
 
 RESIDUAL_BINS = 96
-LEAST_Z, LEAST_LOG_CHANGE = 2.0, 0.1
+LEAST_LOG_CHANGE = 0.1
+# Jarque and Bera's statistic for p = 0.001.
+ABNORMAL = 13.8
 
 
 def t_log_p(t: np.ndarray, freedom: int) -> np.ndarray:
@@ -35,29 +37,32 @@ class ResidualLaw:
     chances: np.ndarray
 
     @classmethod
-    def of(cls, residuals: np.ndarray) -> "ResidualLaw":
+    def of(cls, residuals: np.ndarray) -> "ResidualLaw | None":
+        """Return the law, unless its skew and its heavy tails are both within chance of a normal one's."""
         standard = (residuals - residuals.mean()) / residuals.std()
+        squares = standard**2
+        skew, heaviness = squares @ standard / len(standard), max(squares @ squares / len(standard) - 3, 0)
+        if not len(standard) * (skew**2 / 6 + heaviness**2 / 24) > ABNORMAL:
+            return None
         place = np.arcsinh(standard)
         bins = ((place - place.min()) * (RESIDUAL_BINS / np.ptp(place))).astype(int)
         counts = np.bincount(bins)
         return cls(np.bincount(bins, standard)[counts > 0] / counts[counts > 0], counts[counts > 0] / len(bins))
 
-    def tempered(self, z: np.ndarray, class_counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    def tempered(self, z: np.ndarray, counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """Return normal deviates no more extreme than z is among sums of residuals drawn at random.
 
         A variant with few carriers sums few residuals, so one outlier can pass for an association.
-        `class_counts` is (variants, 3): the samples with 0, 1 and 2 copies.
+        `counts` is (variants, 3): the samples with 0, 1 and 2 copies.
         """
-        rows = np.flatnonzero(np.abs(z) > LEAST_Z)
-        counts, centred = class_counts[rows], np.arange(3) - mean[rows, None]
+        centred = np.arange(3) - mean[:, None]
         second, third, fourth = (np.sum(counts * centred**power, axis=1) for power in (2, 3, 4))
-        skew = third / second**1.5 * (self.chances @ self.values**3) * z[rows] ** 3 / 6
-        heaviness = fourth / second**2 * max(self.chances @ self.values**4 - 3, 0) * z[rows] ** 4 / 24
+        skew = third / second**1.5 * (self.chances @ self.values**3) * z**3 / 6
+        heaviness = fourth / second**2 * max(self.chances @ self.values**4 - 3, 0) * z**4 / 24
         values, chances = np.tile(self.values, (3, 1)), np.tile(self.chances, (3, 1))
         result = z.copy()
         # Edgeworth's terms tell cheaply where the tail differs from the normal one.
-        for place in np.flatnonzero(np.logaddexp(skew, -skew) - np.log(2) + heaviness > LEAST_LOG_CHANGE):
-            score = z[rows[place]]
-            log_p = np.array(two_sided_log_p(score, counts[place], centred[place], values, chances))
-            result[rows[place]] = np.sign(score) * np.fmin(abs(score), normal_deviate(log_p))
+        for row in np.flatnonzero(np.logaddexp(skew, -skew) - np.log(2) + heaviness > LEAST_LOG_CHANGE):
+            log_p = np.array(two_sided_log_p(z[row], counts[row], centred[row], values, chances))
+            result[row] = np.sign(z[row]) * np.fmin(abs(z[row]), normal_deviate(log_p))
         return result

@@ -1,0 +1,90 @@
+"""What passes between a solved null model, the test of a block, and a family's tails."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gwas_mcei.genotypes.products import spans
+from gwas_mcei.outcome.projection import Precision
+
+DENSE_TILE = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Variants:
+    """Some of a block's variants over a trait's samples, which are decoded only when asked for."""
+
+    n_variants: int
+    n_samples: int
+    decode: Callable[[np.ndarray], np.ndarray]
+
+    def tiles(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield some of the rows, their float32 counts less the mean and 0 where missing, and where that is."""
+        for span in spans(len(rows), DENSE_TILE // self.n_samples + 1):
+            values = self.decode(rows[span])
+            values[missing := np.isnan(values)] = 0
+            yield rows[span], values, missing
+
+
+class ScoredPrecision(Precision, Protocol):
+    """A P that gives x' P x for blocks of variants, from their sums against a few columns if it can."""
+
+    def operand(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a column near P's diagonal to sum the squares against, and (samples, columns) for the counts."""
+
+    def information(self, squares: np.ndarray, sums: np.ndarray, score: np.ndarray, variants: Variants) -> np.ndarray:
+        """Return x' P x, given those sums for the centred variants, and x' P y."""
+
+
+@dataclass(frozen=True, eq=False)
+class GroupNull:
+    """A null model with one group left out: U = x' residual has the variance scale * x' P x.
+
+    response: the working response less the sparse term, so that residual = P @ response.
+    weights: its noise's inverse variances. fitted: the linear predictor at which the trait was linearised.
+    total: y' P y, on `freedom` degrees of freedom.
+    """
+
+    values: np.ndarray
+    fitted: np.ndarray
+    weights: np.ndarray
+    covariates: np.ndarray
+    response: np.ndarray
+    residual: np.ndarray
+    precision: ScoredPrecision
+    total: float
+    freedom: int
+    scale: float
+
+    def gram(self, variants: np.ndarray) -> np.ndarray:
+        """Return G' P G for (variants, samples) counts with no missing call."""
+        return variants @ self.precision.times(variants.T.astype(np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The scores of some variants.
+
+    called: the residuals' variance among the samples that have calls, over the model's; 1 within chance.
+    carried: the same, unshrunk, with each sample weighted by its squared centred count.
+    classes: (variants, 3) samples with 0, 1 and 2 copies, as far as two moments tell. mean: of the counts.
+    """
+
+    score: np.ndarray
+    information: np.ndarray
+    called: np.ndarray
+    carried: np.ndarray
+    classes: np.ndarray
+    mean: np.ndarray
+    variants: Variants
+
+    def power_sum(self, power: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return the sum of the centred counts to a power."""
+        return np.sum(self.classes[rows] * (np.arange(3) - self.mean[rows, None]) ** power, axis=1)
+
+
+class Tails(Protocol):
+    def test(self, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return effects, the standard errors that agree with the p-values, and the log p-values."""

@@ -1,0 +1,1 @@
+"""The ways to solve a mixed model: exactly from a dense kinship, or by products with the genotypes."""

@@ -1,0 +1,149 @@
+"""Mixed models by products with the genotypes: P y is solved for, and P is known through a few more solves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gwas_mcei.confounder.relatives import Relatives
+from gwas_mcei.genotypes.chunk import Chunk
+from gwas_mcei.genotypes.panel import Panel, evenly
+from gwas_mcei.outcome.design import Design, Working
+from gwas_mcei.outcome.kinship import DenseKinship
+from gwas_mcei.outcome.projection import Projection
+from gwas_mcei.outcome.reml import Spectrum, Variances
+from gwas_mcei.outcome.scores import Variants
+from gwas_mcei.outcome.solvers.base import Columns, Problem
+from gwas_mcei.outcome.solvers.krylov import conjugate_gradients, lanczos_spectra
+from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
+
+N_PROBES, N_TRACE_PROBES = 6, 4
+# The first few variants calibrate x' P x, unless that leaves it less certain than this.
+N_CALIBRATION, MOST_CALIBRATION, RATIO_ERROR = 12, 96, 0.01
+# Quadratic forms converge twice as fast as solutions, so their columns can stop early.
+TOLERANCE, FORM_TOLERANCE = 3e-3, 3e-2
+
+
+@dataclass(frozen=True, eq=False)
+class IterativePrecision:
+    """P as `ratio` times an approximation A, but exact along the response: ratio (A - a a') + b b'.
+
+    Here a = A y / sqrt(y' A y) and b = P y / sqrt(y' P y). So the more of the trait a variant explains, the less
+    its information depends on A.
+    """
+
+    approximate: Projection
+    ratio: float
+    trace_ratio: float
+    approximate_along: np.ndarray
+    along: np.ndarray
+    total: float
+
+    def times(self, values: np.ndarray) -> np.ndarray:
+        rest = self.approximate.times(values) - np.outer(self.approximate_along, self.approximate_along @ values)
+        return self.ratio * rest + np.outer(self.along, self.along @ values)
+
+    def diagonal(self) -> np.ndarray:
+        return self.ratio * self.approximate.diagonal()
+
+    def trace(self, relatives: Relatives) -> float:
+        return self.trace_ratio * self.approximate.trace(relatives)
+
+    def operand(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.approximate.weights, np.column_stack([self.approximate.explained(), self.approximate_along])
+
+    def information(self, squares: np.ndarray, sums: np.ndarray, score: np.ndarray, variants: Variants) -> np.ndarray:
+        return self.ratio * (squares - np.einsum("vq,vq->v", sums, sums)) + score**2 / self.total
+
+
+@dataclass(frozen=True, eq=False)
+class IterativeSolution:
+    """For each column: P y, and the ratios of x' P x and of tr(P Phi) to those of the approximate P."""
+
+    residuals: np.ndarray
+    ratios: np.ndarray
+    trace_ratios: np.ndarray
+
+    @property
+    def kinship(self) -> None:
+        return None
+
+    def solve(self, problem: Problem, kinship: DenseKinship | None) -> tuple[np.ndarray, IterativePrecision]:
+        design, column, response = problem.design, problem.column, problem.response
+        residual = self.residuals[:, column].astype(np.float64) + problem.shift
+        if (added := problem.basis[:, design.basis.shape[1] :]).size:
+            projected = design.approximate(problem.weights, problem.variances).times(added)
+            residual -= projected @ np.linalg.lstsq(added.T @ projected, added.T @ residual, rcond=1e-9)[0]
+        approximate = design.approximate(problem.weights, problem.variances, problem.basis)
+        rough, total = approximate.times(response[:, None])[:, 0], float(residual @ response)
+        along = rough / np.sqrt(rough @ response), residual / np.sqrt(total)
+        return residual, IterativePrecision(approximate, self.ratios[column], self.trace_ratios[column], *along, total)
+
+
+class IterativeSolver:
+    """Each trait gets the same probes and variants, so that its result does not depend on its company."""
+
+    name = "iterative"
+
+    def __init__(self, panel: Panel, relatives: Relatives, seed: int) -> None:
+        self._panel, self._relatives, rng = panel, relatives, np.random.default_rng(seed)
+        self._probes = rng.choice([-1.0, 1.0], (panel.n_samples, N_PROBES))
+        chosen = evenly(panel.n_variants, MOST_CALIBRATION)
+        order = np.argsort(np.arange(len(chosen)) % (MOST_CALIBRATION // N_CALIBRATION), kind="stable")
+        self._calls, self._groups = panel.take(chosen)[order], panel.variant_group[chosen][order]
+
+    def run(self, designs: Sequence[Design], fits: Sequence[Steps]) -> list:
+        times = partial(self._panel.kinship_times, stage="null models")
+        return serve(together(list(map(in_cohort, designs, fits)), self._panel.runtime.local_map), times)
+
+    def spectra(
+        self, working: Working, responses: np.ndarray, left_out: int, *, precise: bool
+    ) -> Steps[list[Spectrum]]:
+        return lanczos_spectra(working, responses, self._probes[working.design.used], left_out)
+
+    def precision(self, working: Working, variances: Variances, left_out: int) -> Projection:
+        return working.design.approximate(working.weights, variances)
+
+    def spread(self, design: Design) -> float:
+        return 1.0
+
+    def finish(self, design: Design, parts: Sequence[Columns], order: np.ndarray) -> Steps[IterativeSolution]:
+        leaves_out = len(order) > 1
+        solved = yield from together([self._solve(design, part, leaves_out) for part in parts])
+        residuals, ratios, trace_ratios = (np.hstack(each)[..., order] for each in zip(*solved, strict=True))
+        return IterativeSolution(residuals.astype(np.float32), ratios, trace_ratios)
+
+    def _solve(self, design: Design, part: Columns, leaves_out: bool) -> Steps[tuple[np.ndarray, ...]]:
+        weights, whole = design.weights(part.fitted[:, 0]), len(self._panel.groups.names)
+        approximate = design.approximate(weights, part.variances)
+        solve = partial(conjugate_gradients, design, part.variances, weights[:, None], approximate)
+
+        def residuals() -> Steps[np.ndarray]:
+            if part.residuals is not None:
+                return part.residuals
+            return (yield from solve(part.responses, part.left_out, TOLERANCE))[0]
+
+        def ratio() -> Steps[float]:
+            forms = np.empty((2, 0))
+            for some in (slice(N_CALIBRATION), slice(N_CALIBRATION, None)):
+                variants = Chunk.of(self._calls[some], len(design.used)).dense().T[design.used].astype(np.float64)
+                left_out = np.where(leaves_out, self._groups[some], whole)
+                solved, _ = yield from solve(variants, left_out, FORM_TOLERANCE)
+                forms = np.hstack([forms, np.sum(variants * [solved, approximate.times(variants)], axis=1)])
+                exact, rough = forms.sum(axis=1) + 1e-9
+                if np.linalg.norm(forms[0] / exact - forms[1] / rough) < RATIO_ERROR:
+                    break
+            return exact / rough
+
+        def trace_ratio() -> Steps[float]:
+            # Probes as noisy as each sample keep the error small where weights vary widely.
+            probes, root = self._probes[design.used, :N_TRACE_PROBES], np.sqrt(approximate.weights)[:, None]
+            solved, _ = yield from solve(probes / root, np.full(N_TRACE_PROBES, whole), FORM_TOLERANCE)
+            relatives = self._relatives.among(design.used)
+            excess = relatives.form(probes * root, solved - approximate.times(probes / root)).mean()
+            return 1 + excess / approximate.trace(relatives)
+
+        fits: list[Steps] = [residuals(), ratio(), trace_ratio()]
+        solved, *ratios = yield from together(fits)
+        return solved, *(np.full(len(part.left_out), each) for each in ratios)

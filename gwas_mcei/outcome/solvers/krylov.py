@@ -1,0 +1,96 @@
+"""What products with K give: its spectrum by Lanczos quadrature, and solves by conjugate gradients."""
+
+import numpy as np
+from scipy.linalg import eigh_tridiagonal
+
+from gwas_mcei.outcome.design import Design, Working
+from gwas_mcei.outcome.faults import UnfitTraitError
+from gwas_mcei.outcome.projection import Projection
+from gwas_mcei.outcome.reml import Measure, Spectrum, Variances
+from gwas_mcei.outcome.solvers.passes import Steps
+
+# With the noise's share bounded, no kinship that we have met needs a fifth of this.
+MOST_STEPS = 2000
+QUADRATURE_ERROR = 1e-3
+UNCONVERGED = f"the mixed model did not converge in {MOST_STEPS} steps"
+
+
+def lanczos_spectra(
+    working: Working, responses: np.ndarray, probes: np.ndarray, left_out: int
+) -> Steps[list[Spectrum]]:
+    """Return each response's spectrum. Random sign `probes` stand in for the count of eigenvalues.
+
+    A short quadrature flatters high heritabilities, so it goes on until its error at each optimum is bounded.
+    """
+    root, n_responses = working.root, responses.shape[1]
+    current = working.without_basis(np.column_stack([root * responses, probes]))
+    masses = np.sum(current**2, axis=0)
+    masses[n_responses:] = working.freedom / probes.shape[1]
+    current /= np.maximum(np.linalg.norm(current, axis=0), 1e-300)
+    previous, coupling = np.zeros_like(current), np.zeros(len(masses))
+    diagonals, couplings, next_check = [], [], 2
+    for step in range(1, MOST_STEPS + 1):
+        following = working.without_basis(root * (yield root * current, np.full(len(masses), left_out)))
+        diagonals.append(np.sum(following * current, axis=0))
+        following -= current * diagonals[-1] + previous * coupling
+        coupling = np.linalg.norm(following, axis=0)
+        coupling[coupling < 1e-6 * working.weights.mean()] = 0
+        couplings.append(coupling)
+        previous, current = current, following / np.where(coupling, coupling, np.inf)
+        if step < next_check:
+            continue
+        next_check, bands = step + 1 + step // 8, zip(np.transpose(diagonals), np.transpose(couplings), strict=True)
+        nodes, axes = map(np.array, zip(*(eigh_tridiagonal(main, off[:-1]) for main, off in bands), strict=True))
+        nodes = nodes.clip(0)
+        weights = masses[:, None] * axes[:, 0] ** 2
+        trace = Measure(nodes[n_responses:].ravel(), weights[n_responses:].ravel())
+        spectra = [
+            Spectrum(trace, Measure(nodes[column], weights[column]), working.weights, working.design.family.linear)
+            for column in range(n_responses)
+        ]
+        # The error of y' (I + ratio K)^-1 y is at most the squared residual of the matching solve.
+        ratios = [spectrum.best_ratio() for spectrum in spectra]
+        ratio = np.pad(ratios, (0, probes.shape[1]), constant_values=max(ratios))
+        solved = axes[:, 0] / (1 + ratio[:, None] * nodes)
+        errors = (ratio * coupling * np.sum(solved * axes[:, -1], axis=1)) ** 2 / np.sum(solved * axes[:, 0], axis=1)
+        if errors.max() < QUADRATURE_ERROR:
+            return spectra
+    raise UnfitTraitError(UNCONVERGED)
+
+
+def conjugate_gradients(
+    design: Design,
+    variances: Variances,
+    weights: np.ndarray,
+    approximate: Projection,
+    targets: np.ndarray,
+    left_out: np.ndarray,
+    tolerance: np.ndarray | float,
+) -> Steps[tuple[np.ndarray, np.ndarray]]:
+    """Return P @ targets, and genetic K times that. Each column has its own `left_out` group and `weights`.
+
+    `approximate` is the preconditioner. It holds z's part of V, which deflates K, and it keeps every direction
+    orthogonal to the covariates. Each column stops at its own relative tolerance.
+    """
+    z, noise = design.z, variances.noise / weights
+    solution, genetic = np.zeros((2, *targets.shape))
+    residual, active = targets.copy(), np.arange(targets.shape[1])
+    direction = approximate.times(residual)
+    size = np.einsum("nc,nc->c", residual, direction)
+    goal = tolerance**2 * size + 1e-20
+    for _ in range(MOST_STEPS):
+        if not (going := size > goal[active]).all():
+            active, size, residual, direction = active[going], size[going], residual[:, going], direction[:, going]
+            noise = noise[:, going] if noise.shape[1] > 1 else noise
+        if not len(active):
+            return solution, genetic
+        shared = variances.genetic * (yield direction, left_out[active]) if variances.genetic else 0.0
+        product = noise * direction + z @ (variances.z[:, None] * (z.T @ direction)) + shared
+        length = size / np.einsum("nc,nc->c", direction, product)
+        solution[:, active] += length * direction
+        genetic[:, active] += length * shared
+        residual -= length * product
+        preconditioned = approximate.times(residual)
+        earlier, size = size, np.einsum("nc,nc->c", residual, preconditioned)
+        direction = preconditioned + size / earlier * direction
+    raise UnfitTraitError(UNCONVERGED)

@@ -1,0 +1,62 @@
+"""Fits as generators that ask for products with the kinship, so that many of them share each pass."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from gwas_mcei.outcome.design import Design
+from gwas_mcei.outcome.faults import TRAIT_FAULTS
+
+Result = TypeVar("Result")
+# Columns to multiply by K, and the group that each leaves out.
+Request: TypeAlias = tuple[np.ndarray, np.ndarray]
+Steps: TypeAlias = Generator[Request, np.ndarray, Result]
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Any]
+
+
+def together(fits: Sequence[Steps[Result]], each: Mapper = map) -> Steps[list[Result]]:
+    """Advance several fits side by side, joining their requests into one. `each` may run them on threads."""
+    results: list[Any] = [None] * len(fits)
+
+    def advance(turn: tuple[int, Any]) -> Request | None:
+        number, product = turn
+        try:
+            return fits[number].send(product)
+        except StopIteration as stop:
+            results[number] = stop.value
+            return None
+
+    turns: list[tuple[int, Any]] = [(number, None) for number in range(len(fits))]
+    while True:
+        answers = zip(turns, each(advance, turns), strict=True)
+        requests = {number: request for (number, _), request in answers if request is not None}
+        if not requests:
+            return results
+        values, left_out = zip(*requests.values(), strict=True)
+        product = yield np.hstack(values), np.concatenate(left_out)
+        parts = np.split(product, np.cumsum([len(groups) for groups in left_out[:-1]], dtype=int), axis=1)
+        turns = list(zip(requests, parts, strict=True))
+
+
+def in_cohort(design: Design, fit: Steps[Result]) -> Steps[Result | Exception]:
+    """Put a trait's requests in terms of the whole cohort, and return its fault if it has one."""
+    product: Any = None
+    try:
+        while True:
+            values, left_out = fit.send(product)
+            product = (yield design.padded(values.astype(np.float32)), left_out)[design.used]
+    except StopIteration as stop:
+        return stop.value
+    except TRAIT_FAULTS as fault:
+        return fault
+
+
+def serve(fit: Steps[Result], kinship_times: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Result:
+    """Answer a fit's requests until it ends."""
+    try:
+        request = next(fit)
+        while True:
+            request = fit.send(kinship_times(*request))
+    except StopIteration as stop:
+        return stop.value
