@@ -12,8 +12,8 @@ import pandas as pd
 from gwas_mcei.association import model_format, model_migration
 from gwas_mcei.association.cohort import Cohort
 from gwas_mcei.association.model_format import digest as digest
-from gwas_mcei.atomic import staged
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.atomic import staged
 from gwas_mcei.genotypes.groups import Groups
 from gwas_mcei.outcome.kinship import KinshipSource
 from gwas_mcei.outcome.null import NullModel

@@ -15,11 +15,11 @@ import numpy as np
 
 from gwas_mcei.association.cohort import Cohort
 from gwas_mcei.association.identity import Sentinels
-from gwas_mcei.atomic import staged
 from gwas_mcei.confounder.alpha import AlphaPath
 from gwas_mcei.confounder.model import Confounder
 from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.atomic import staged
 from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.outcome.design import Design
 from gwas_mcei.outcome.families import FAMILIES

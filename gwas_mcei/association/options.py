@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.tables.names import Names
-from gwas_mcei.tables.names import names_in as names_in
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -80,7 +80,7 @@ def open_study(source: GenotypeSource, options: Options, model: Model | None) ->
         with journal.stage("opening inputs"):
             genotypes = with_sexes(open_genotypes(source), options)
             kinds = chromosome_kinds(genotypes, autosomes=options.autosomes or _known_autosomes(model))
-            selection = select_variants(genotypes, options)
+            selection = select_variants(genotypes, options, has_model=model is not None)
         fingerprint = digest(genotype_fingerprint(genotypes), versions())
         yield Study(genotypes, kinds, selection, fingerprint, options, runtime, journal)
 

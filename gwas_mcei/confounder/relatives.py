@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from gwas_mcei.confounder.model import Confounder
 from gwas_mcei.genotypes.chunk import COPY, Chunk
 from gwas_mcei.genotypes.panel import Panel, evenly
-from gwas_mcei.genotypes.products import Digits, integer_product, spans, uses_int8
+from gwas_mcei.genotypes.products import Digits, fastest_route, integer_product, spans
 
 SKETCH_VARIANTS, LARGE_COHORT = 2048, 20_000
 LEAST_VARIANTS = 500
@@ -16,7 +16,8 @@ LEAST_DEVIATION = 0.4 * COPY
 LEAST_CORRELATION = 0.1
 PAIRS_PER_SAMPLE = 100
 TILE = 1024
-TYPICAL_DIGIT = 24
+# Residuals are rounded to small whole numbers, which a shift makes positive for the integer product.
+TYPICAL_DIGIT, SHIFT = 13, 63
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,25 +65,30 @@ def find_relatives(panel: Panel, confounder: Confounder) -> Relatives:
     weights = np.empty((len(chunk), 0), np.float32)
     if confounder.dimension:
         weights = (chunk.times(Digits.of(z, 2)) / panel.n_samples).astype(np.float32)
-    tiles, int8 = spans(panel.n_samples, TILE, multiple=64), uses_int8(panel.n_samples)
+    tiles, route = spans(panel.n_samples, TILE, multiple=64), fastest_route(panel.n_samples)
 
     def sketch(samples: slice) -> np.ndarray:
         residuals = chunk.dense(samples)
         residuals -= weights @ z[samples].T
         residuals *= TYPICAL_DIGIT / np.sqrt(np.einsum("vs,vs->s", residuals, residuals) / len(chunk) + 1e-9)
-        return np.rint(residuals, out=residuals).clip(-127, 127, out=residuals).astype(np.int8)
+        return np.rint(residuals, out=residuals).clip(-SHIFT, SHIFT, out=residuals).astype(np.int8)
 
     sketches = panel.runtime.local_map(sketch, tiles)
     unit = TYPICAL_DIGIT**2 * len(chunk)
-    sample = integer_product(sketches[0].T[:128].copy(), sketches[0], int8=int8)
+    excess = [SHIFT * each.sum(axis=0, dtype=np.int32) for each in sketches]
+
+    def with_tile(shifted: np.ndarray, tile: int) -> np.ndarray:
+        return integer_product(shifted, sketches[tile], route) - excess[tile]
+
+    sample = with_tile(sketches[0].T[:128].copy() + SHIFT, 0)
     # About one pair a sample passes by chance. Such pairs bias nothing, since the test's scale allows for them.
     noise = np.median(np.abs(sample)) * ndtri(1 / max(panel.n_samples, 100)) / ndtri(0.25)
     cutoff = int(max(LEAST_CORRELATION * unit, noise))
 
     def pairs_from(tile: int) -> np.ndarray:
-        left, found = sketches[tile].T.copy(), []
+        left, found = sketches[tile].T.copy() + SHIFT, []
         for other in range(tile, len(tiles)):
-            product = integer_product(left, sketches[other], int8=int8)
+            product = with_tile(left, other)
             i, j = np.divmod(np.flatnonzero(product > cutoff), product.shape[1])
             pairs = np.column_stack([i + tiles[tile].start, j + tiles[other].start, product[i, j]])
             found.append(pairs[pairs[:, 0] < pairs[:, 1]])

@@ -9,9 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from operator import iadd
+from typing import Literal, TypeAlias
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
+from gwas_mcei.genotypes import avx2
 from gwas_mcei.genotypes.decoding import Array, beside, decode, in_memory
 
 DIGIT_BASE = 254
@@ -24,6 +27,7 @@ LANES = 16
 # Below this, importing torch costs more than int8 saves.
 INT8_SAMPLES = 3000
 FORCE_FLOAT = "GWAS_MCEI_FLOAT"
+Route: TypeAlias = Literal["vnni", "avx2", "float"]
 
 
 @cache
@@ -40,21 +44,30 @@ def int8_is_exact() -> bool:
 
 @cache
 def _has_vnni() -> bool:
+    """Ask LLVM first, since torch takes over a second to import."""
+    if not get_host_cpu_features().get("avx512vnni"):
+        return False
     import torch
 
     return getattr(torch.cpu, "_is_vnni_supported", lambda: False)()
 
 
-def uses_int8(n_samples: int) -> bool:
-    """Return whether CPU products run in int8. Without VNNI, torch's int8 product is a slow scalar loop."""
+def fastest_route(n_samples: int) -> Route:
+    """Return how CPU products run. Without VNNI, torch's int8 product is a slow scalar loop."""
+    if os.environ.get(FORCE_FLOAT):
+        return "float"
     worthwhile = n_samples > INT8_SAMPLES or "torch" in sys.modules
-    return worthwhile and not os.environ.get(FORCE_FLOAT) and _has_vnni() and int8_is_exact()
+    if worthwhile and _has_vnni() and int8_is_exact():
+        return "vnni"
+    return "avx2" if avx2.is_available() else "float"
 
 
-def integer_product(left: Array, right: Array, *, int8: bool) -> np.ndarray:
-    """Return the int32 product of two int8 matrices. It is exact, and so the same by either route."""
-    # With a side of length one, strides are ambiguous and the int8 routine can misread them.
-    if int8 and isinstance(left, np.ndarray) and min(*left.shape, right.shape[1]) > 1:
+def integer_product(left: Array, right: Array, route: Route, *, left_unsigned: bool = True) -> np.ndarray:
+    """Return the int32 product of two int8 matrices, one of them at least 0. It is exact by every route."""
+    if route == "avx2":
+        return avx2.product(left, right, left_unsigned=left_unsigned)
+    # With a side of length one, strides are ambiguous and torch's routine can misread them.
+    if route == "vnni" and min(*left.shape, right.shape[1]) > 1:
         return _int8_product(left, right)
     return _float_product(left, right)
 
@@ -133,33 +146,33 @@ def _join(product: np.ndarray, unit: np.ndarray, dtype: type) -> np.ndarray:
     return total
 
 
-def _widened(digits: np.ndarray, *, int8: bool) -> np.ndarray:
-    """Return a copy, with zero columns up to a multiple of LANES if the int8 routine is to use it."""
-    return np.pad(digits, ((0, 0), (0, -digits.shape[1] % LANES * int8)))
+def _widened(digits: np.ndarray, route: Route) -> np.ndarray:
+    """Return a copy, with zero columns up to a multiple of LANES if an int8 routine is to use it."""
+    return np.pad(digits, ((0, 0), (0, -digits.shape[1] % LANES * (route != "float"))))
 
 
-def _route(packed: Array) -> tuple[bool, int]:
-    """Return whether to multiply a block in int8, and the size of its tiles."""
+def _route(packed: Array) -> tuple[Route, int]:
+    """Return how to multiply a block, and the size of its tiles."""
     if isinstance(packed, np.ndarray):
-        return uses_int8(4 * packed.shape[1]), CPU_TILE_BYTES
-    return False, GPU_TILE_BYTES
+        return fastest_route(4 * packed.shape[1]), CPU_TILE_BYTES
+    return "float", GPU_TILE_BYTES
 
 
 def times(packed: Array, operand: Digits, *, two: int, one: int, missing: np.ndarray) -> np.ndarray:
     """Return G @ operand, (variants, columns) float64, with G coded as in `decode`."""
-    (int8, tile_bytes), width = _route(packed), operand.digits.shape[1]
+    (route, tile_bytes), width = _route(packed), operand.digits.shape[1]
     total = np.zeros((len(packed), width))
     for columns in spans(packed.shape[1], SAMPLE_TILE // 4):
-        part = beside(_widened(operand.digits[4 * columns.start : 4 * columns.stop], int8=int8), packed)
+        part = beside(_widened(operand.digits[4 * columns.start : 4 * columns.stop], route), packed)
         for rows in spans(len(packed), max(tile_bytes // len(part), min(2 * width, 1024))):
             tile = decode(packed, rows, columns, two=two, one=one, missing=missing)
-            total[rows] += integer_product(tile, part, int8=int8)[:, :width]
+            total[rows] += integer_product(tile, part, route)[:, :width]
     return operand.join(total)
 
 
 def transposed_times(packed: Array, operand: Digits, *, two: int, one: int, missing: np.ndarray) -> np.ndarray:
     """Return G' @ operand, (samples padded to four, columns) float32, for at most 133,000 variants."""
-    (int8, tile_bytes), width = _route(packed), operand.digits.shape[1]
+    (route, tile_bytes), width = _route(packed), operand.digits.shape[1]
     growth = 1 + width // 256  # Larger tiles repay the sums of a wide product.
     bands = spans(len(packed), growth * tile_bytes // TRANSPOSED_SAMPLE_TILE)
     parts = [beside(operand.digits[rows].T.copy(), packed) for rows in bands]
@@ -167,7 +180,8 @@ def transposed_times(packed: Array, operand: Digits, *, two: int, one: int, miss
     for columns in spans(packed.shape[1], TRANSPOSED_SAMPLE_TILE // 4, multiple=LANES):
         tiles = (decode(packed, rows, columns, two=two, one=one, missing=missing) for rows in bands)
         product = reduce(
-            iadd, (integer_product(part, tile, int8=int8) for part, tile in zip(parts, tiles, strict=True))
+            iadd,
+            (integer_product(part, tile, route, left_unsigned=False) for part, tile in zip(parts, tiles, strict=True)),
         )
         total[4 * columns.start : 4 * columns.stop] = operand.join(product.T, np.float32)
     return total

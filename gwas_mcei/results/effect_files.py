@@ -17,7 +17,7 @@ from gwas_mcei.results.figures import figure_style, save_figure
 from gwas_mcei.results.files import write_table
 from gwas_mcei.results.model_plots import alpha_plot
 from gwas_mcei.tables.column import MINUS_NINE_CHOICES, check_choice, shown
-from gwas_mcei.tables.text import Table, TableSource, read_table
+from gwas_mcei.tables.text import Table, TableSource, read_table, spelled_as
 
 logger = logging.getLogger(__name__)
 
@@ -83,11 +83,12 @@ def _read_columns(
     table: Table, outcome: str, treatments: Sequence[str] | None, minus_nine: str
 ) -> tuple[pd.DataFrame, pd.Series]:
     check_choice("--minus-nine", minus_nine, MINUS_NINE_CHOICES)
+    outcome = spelled_as(outcome, table.names, table.origin.name)
     response = pd.Series(table.column(outcome).numbers(minus_nine=minus_nine), name=outcome)
     names = (
         [name for name in table.names if name != outcome and name.upper().lstrip("#") not in ID_COLUMNS]
         if treatments is None
-        else treatments
+        else [spelled_as(name, table.names, table.origin.name) for name in treatments]
     )
     if outcome in names:
         raise InputError(f"{shown(outcome)} is the outcome, so it cannot be among --treatments")

@@ -14,10 +14,11 @@ def match_variants(reference: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.Dat
     """Return the reference's rows that `other` also has, and counts of how they were matched.
 
     The rows gain `other_beta`, for the reference's effect allele, and `other_neg_log_10_p`. A key that occurs twice in
-    a file matches nothing. If a file names no alleles, position or ID alone decides, and `other_beta` is null.
+    a file matches nothing. If a file names one allele or none, position or ID alone decides; with none,
+    `other_beta` is null.
     """
     left, right = _keys(reference), _keys(other)
-    has_alleles = not (left["low"].is_null().all() or right["low"].is_null().all())
+    has_alleles = not any(side["other_allele"].is_null().all() for side in (reference, other))
     site = ["chromosome", "position", *(["low", "high"] if has_alleles else [])]
     placed = pl.col("position") > 0
     by_position = _join_unique(left.filter(placed), right.filter(placed), site)

@@ -134,8 +134,6 @@ def _standardise(raw: pl.LazyFrame, place: str, *, decimal_comma: bool) -> Assoc
     if tool == "PLINK 2" and "other_allele" not in columns and {"REF", "ALT"} <= set(header):
         is_reference = text["effect_allele"] == pl.col(header["REF"])
         text["other_allele"] = pl.when(is_reference).then(header["ALT"]).otherwise(header["REF"])
-    elif tool == "PLINK 1.9" and "other_allele" not in columns:
-        text["effect_allele"] = text["other_allele"]  # One allele cannot be matched to a pair.
     text = {field: value.str.strip_chars() for field, value in text.items()}
     numbers, faults = {}, []
     for field in _FIELDS[len(TEXT_FIELDS) :]:

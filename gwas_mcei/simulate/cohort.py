@@ -1,11 +1,9 @@
 """A simulated cohort as files: PLINK genotypes, traits, covariates and the truth."""
 
-import hashlib
 import json
 import logging
 import os
 import shutil
-import tempfile
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -15,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from gwas_mcei import __version__
-from gwas_mcei.atomic import STAGING_PREFIX
 from gwas_mcei.errors import InputError
+from gwas_mcei.files.publishing import Product, open_output
+from gwas_mcei.files.records import load_record
 from gwas_mcei.genotypes.bed import VARIANT_MAJOR
 from gwas_mcei.genotypes.formats import open_genotypes
 from gwas_mcei.genotypes.packing import packed_width
@@ -62,7 +61,6 @@ def simulate_cohort(
     """Write a cohort with a quantitative `trait` and a binary `disease`, both caused from odd chromosomes only.
 
     `heritability` and `ancestry_effect` are shares of variance. Further options are the fields of `CohortDesign`.
-    Files at the prefix are replaced only if an earlier simulation wrote them and they have not changed since.
     """
     design = CohortDesign(n_samples=n_samples, n_variants=n_variants, **design_options)
     if seed < 0:
@@ -70,7 +68,6 @@ def simulate_cohort(
     if Path(prefix).name in ("", "..") or str(prefix).endswith(os.sep):
         raise InputError(f"{str(prefix)!r} is a folder: add a name for the files, as in {Path(prefix) / 'cohort'}")
     paths = {ending: Path(f"{Path(prefix)}.{ending}") for ending in (*ENDINGS, RECORD)}
-    _refuse_others_files(paths)
     check_trait_options(heritability, ancestry_effect, prevalence, n_causal)
     folder = paths["bed"].parent
     folder.mkdir(parents=True, exist_ok=True)
@@ -83,8 +80,14 @@ def simulate_cohort(
     ids = ancestry[["FID", "IID"]]
     covariates = ids.assign(sex=rng.integers(1, 3, n_samples)[people.original], age=rng.integers(30, 71, n_samples))
     # The files appear together, once all of them are whole.
-    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as staging:
-        draft = {ending: Path(staging, f"cohort.{ending}") for ending in paths}
+    names = [path.name for path in paths.values()]
+    product = Product(
+        paths[RECORD].name, lambda _: names if "options" in load_record(paths[RECORD], newest=RECORD_VERSION) else []
+    )
+    with open_output(folder, product) as output:
+        output.check_room(names)
+        output.draft.mkdir()
+        draft = {ending: output.draft / path.name for ending, path in paths.items()}
         _write_genotypes(draft, design, people, covariates, rng)
         plant = partial(
             plant_traits,
@@ -112,33 +115,11 @@ def simulate_cohort(
             "format_version": RECORD_VERSION,
             "gwas_mcei": __version__,
             "options": {**asdict(design), **options, "ancestry_effect": ancestry_effect},
-            "sha256": {ending: _checksum(draft[ending]) for ending in ENDINGS},
         }
         draft[RECORD].write_text(json.dumps(record, indent=2, default=lambda number: number.item()) + "\n")
-        for ending, path in paths.items():
-            draft[ending].replace(path)
+        output.publish()
     log.info("Wrote %d samples and %d variants to %s.{%s}", n_samples, n_variants, prefix, ",".join(ENDINGS))
     return SimulatedCohort(Path(prefix), paths["pheno.tsv"], paths["covar.tsv"], causal, ancestry)
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _refuse_others_files(paths: dict[str, Path]) -> None:
-    try:
-        record = json.loads(paths[RECORD].read_bytes())
-        version, checksums = int(record["format_version"]), dict(record["sha256"])
-    except (OSError, ValueError, KeyError, TypeError):
-        version, checksums = RECORD_VERSION, {}
-    if version > RECORD_VERSION:
-        raise InputError(f"{paths[RECORD]} is from a newer gwas-mcei: upgrade, or choose another --out")
-    for ending, path in paths.items():
-        if not os.path.lexists(path) or (ending == RECORD and checksums):
-            continue
-        if ending not in checksums or not path.is_file() or _checksum(path) != checksums[ending]:
-            raise InputError(f"{path} exists and is not as a simulation left it: move it, or choose another --out")
 
 
 def _ancestry_table(people: People) -> pd.DataFrame:

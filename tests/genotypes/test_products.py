@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from gwas_mcei.errors import InputError
-from gwas_mcei.genotypes import products
+from gwas_mcei.genotypes import avx2, products
 from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.genotypes.decoding import count_calls, decode
 from gwas_mcei.genotypes.groups import choose_groups
@@ -58,6 +58,17 @@ def test_half_a_million_homozygotes_do_not_overflow(force_float, monkeypatch):
     values = np.column_stack([np.ones(n), -np.ones(n), np.linspace(0.5, 1, n)])
     product = products.times(to_packed(counts), Digits.of(values, 3), two=126, one=63, missing=np.zeros(3, np.uint8))
     np.testing.assert_allclose(product, 63 * counts.astype(float) @ values, rtol=1e-9)
+
+
+@pytest.mark.skipif(not avx2.is_available(), reason="needs AVX2")
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 13, 5), (9, 2051, 33), (4, 0, 3)])
+@pytest.mark.parametrize("left_unsigned", [True, False])
+def test_the_avx2_product_is_exact_on_extreme_values(shape, left_unsigned):
+    rng, ranges = np.random.default_rng(0), [[0, 1, 127, 127], [-127, -127, 3, 127]][:: 1 if left_unsigned else -1]
+    left, right = (
+        rng.choice(values, size).astype(np.int8) for values, size in zip(ranges, (shape[:2], shape[1:]), strict=True)
+    )
+    np.testing.assert_array_equal(avx2.product(left, right, left_unsigned=left_unsigned), left.astype(int) @ right)
 
 
 def test_a_wrong_int8_product_is_noticed(monkeypatch):

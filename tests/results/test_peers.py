@@ -62,7 +62,7 @@ def test_plink_1_agrees_with_gemma(file):
     pair = compare([GEMMA, FROZEN / file]).pairs.iloc[0]
     assert (pair["other"], pair["by_position"]) == ("PLINK 1.9", 12)
     assert pair["log_p_r"] > 0.85
-    assert pair["beta_r"] > 0.95 or (file != "plink1.assoc" and np.isnan(pair["beta_r"]))
+    assert pair["beta_r"] > 0.95 or (file == "plink1.qassoc" and np.isnan(pair["beta_r"]))
 
 
 @pytest.mark.skipif(not REGENIE.exists(), reason="needs REGENIE's example")

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,16 +127,8 @@ def test_the_seed_fixes_the_files(tmp_path):
     assert contents(tmp_path / "a")["v1.0.bed"] != contents(tmp_path / "b")["v1.0.bed"]
 
 
-@pytest.mark.parametrize("change", ["edit", "lose record", "newer record"])
-def test_only_its_own_files_are_replaced(tmp_path, change):
-    cohort, _ = simulate(tmp_path, n_variants=100)
-    record = tmp_path / "cohort.simulation.json"
-    if change == "edit":
-        cohort.pheno.write_text("IID y\n")
-    elif change == "lose record":
-        record.unlink()
-    else:
-        record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
+def test_only_its_own_files_are_replaced(tmp_path):
+    (tmp_path / "cohort.pheno.tsv").write_text("IID y\n")
     before = contents(tmp_path)
     with pytest.raises(InputError, match="another --out"):
         simulate(tmp_path, seed=1)
