@@ -81,7 +81,11 @@ def cohort_stored(cohort: Cohort) -> Stored:
 
 def cohort_from(stored: Stored) -> Cohort:
     confounder = Confounder(
-        *(stored[name] for name in ("z", "eigenvalues", "shares", "n_variants", "alpha")),
+        stored["z"],
+        stored["eigenvalues"],
+        stored["shares"],
+        stored["n_variants"],
+        stored["alpha"],
         AlphaPath(stored["path_alpha"], stored["path_error"], stored["path_dimension"]),
         stored["bound_per_epoch"],
         stored["local_directions"],
@@ -135,8 +139,18 @@ def null_stored(null: NullModel) -> Stored:
 
 def null_from(stored: Stored, name: str, summary: dict[str, Any], kinship: KinshipSource | None) -> NullModel:
     """Return a trait's model. One that was solved exactly has a `kinship`."""
-    keys = ("used", "values", "unit", "noise_weights", "basis", "n_covariates", "kinship_weights")
-    design = Design(name, FAMILIES[stored["family"]], *(stored[key] for key in keys), summary["dropped_covariates"])
+    design = Design(
+        name,
+        FAMILIES[stored["family"]],
+        stored["used"],
+        stored["values"],
+        stored["unit"],
+        stored["noise_weights"],
+        stored["basis"],
+        stored["n_covariates"],
+        stored["kinship_weights"],
+        summary["dropped_covariates"],
+    )
     variances = list(map(Variances, stored["genetic_variance"], stored["noise_variance"], stored["z_variances"]))
     solution: ExactSolution | IterativeSolution = (
         IterativeSolution(stored["residuals"], stored["ratios"], stored["trace_ratios"])

@@ -50,7 +50,7 @@ class LoadedTrait:
         unit = design.unit * (2 / genotypes.ploidy if stratum.kind == AUTOSOME else 1)
         copies, tails = (
             ploidy(stratum.kind, self.sex, genotypes.ploidy),
-            design.family.tails(solved, robust=self.relatives is not None),
+            design.family.tails(solved),
         )
         tallies = design.family.tallies(design.values)
         test, operand = prepare_test(solved, tails, tallies, unit, self.samples, copies, genotypes.n_samples)

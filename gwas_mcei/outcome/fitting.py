@@ -20,7 +20,7 @@ from gwas_mcei.outcome.z_variance import fit_z_variances
 
 # The sparse term must cut the error of leave-one-out prediction by this share.
 SPARSE_MARGIN = 0.01
-# A group gets variances of its own if its sparse effects add this much to the residual variance.
+# A group gets variances of its own if its sparse effects add this much to the residual variance, or are most of them.
 MAJOR_SHARE, MOST_MAJOR_GROUPS = 0.15, 3
 # The variances are fitted again until the mode moves the weights by less than this share.
 SETTLED_WEIGHTS, MOST_ROUNDS = 0.08, 10
@@ -62,7 +62,7 @@ def fit_fixed(design: Design) -> NullModel | Exception:
 def fit_mixed(model: MixedModel, designs: list[Design]) -> list[NullModel | Exception]:
     """Fit traits side by side. One that cannot be fitted gives its fault."""
     starts = [_start(design, np.zeros(design.n), START_Z_VARIANCE) for design in designs]
-    terms = fit_sparse_terms(model.sparse, starts) if model.sparse else [None] * len(starts)
+    terms = fit_sparse_terms(model.sparse, starts) if model.sparse else [[] for _ in starts]
     return model.solver.run(designs, [_fit(model, start, term) for start, term in zip(starts, terms, strict=True)])
 
 
@@ -71,9 +71,9 @@ def _start(design: Design, offset: np.ndarray, z_variance: float) -> Working:
     return design.linearised(fit.fitted, offset)
 
 
-def _fit(model: MixedModel, working: Working, sparse: SparseFit | None) -> Steps[NullModel]:
+def _fit(model: MixedModel, working: Working, terms: list[SparseFit]) -> Steps[NullModel]:
     design, solver, whole = working.design, model.solver, model.whole
-    responses = np.column_stack([working.response] + ([working.response - sparse.offsets[:, -1]] if sparse else []))
+    responses = np.column_stack([working.response, *(working.response - term.offsets[:, -1] for term in terms)])
     spectra = yield from solver.spectra(working, responses, whole, precise=True)
     if model.corrected and design.family.linear:
         best = _best(spectra)
@@ -84,13 +84,14 @@ def _fit(model: MixedModel, working: Working, sparse: SparseFit | None) -> Steps
             spectra = yield from solver.spectra(working, responses, whole, precise=True)
     # The first column of each part is the one that its variances are fitted on.
     groups = [model.n_groups, *range(model.n_groups)]
-    if sparse is None or not _best(spectra):
-        sparse, offsets, parts, known = None, np.zeros((design.n, len(groups))), [groups], [spectra[0]]
+    sparse = terms[best - 1] if (best := _best(spectra)) else None
+    if sparse is None:
+        offsets, parts, known = np.zeros((design.n, len(groups))), [groups], [spectra[0]]
     else:
         slope = design.family.offset_slope(design.values, design.basis, sparse.offsets[:, -1])
         offsets, major = np.pad(slope * sparse.offsets, ((0, 0), (0, 1))), _major_groups(working, sparse)
         parts = [[len(groups)], [group for group in groups if group not in major], *([group] for group in major)]
-        known = spectra if design.family.linear else spectra[:1]
+        known = [spectra[0], spectra[best]] if design.family.linear else spectra[:1]
     left_out = np.pad(np.arange(model.n_groups), (0, 2), constant_values=whole)
     settled = yield from together(
         [
@@ -153,8 +154,9 @@ def _with_z(working: Working, spectrum: Spectrum) -> Spectrum:
 
 
 def _best(spectra: list[Spectrum]) -> int:
-    """Return 1 if there is a second response, less the sparse term, and it is the better predicted; otherwise 0."""
-    return int(spectra[-1].prediction_error() < (1 - SPARSE_MARGIN) * spectra[0].prediction_error())
+    """Return the place of the best predicted response. Each has more taken out than the last, and pays a margin."""
+    errors = [spectrum.prediction_error() for spectrum in spectra]
+    return int(np.argmin(errors / (1 - SPARSE_MARGIN) ** np.arange(len(errors))))
 
 
 def _noise_weights(model: MixedModel, working: Working, spectrum: Spectrum) -> np.ndarray | None:
@@ -172,7 +174,8 @@ def _noise_weights(model: MixedModel, working: Working, spectrum: Spectrum) -> n
 def _major_groups(working: Working, sparse: SparseFit) -> list[int]:
     squares = np.sum(working.without_basis(working.root * (working.response[:, None] - sparse.offsets)) ** 2, axis=0)
     largest = np.argsort(-squares[:-1], kind="stable")[:MOST_MAJOR_GROUPS]
-    return largest[squares[largest] > (1 + MAJOR_SHARE) * squares[-1]].tolist()
+    whole = np.sum(working.without_basis(working.root * working.response[:, None]) ** 2)
+    return largest[squares[largest] - squares[-1] > min(MAJOR_SHARE * squares[-1], (whole - squares[-1]) / 2)].tolist()
 
 
 def _is_separated(design: Design, weights: np.ndarray) -> bool:

@@ -7,15 +7,12 @@ import numpy as np
 
 from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.outcome.design import Design
-from gwas_mcei.outcome.evidence import beyond_chance
 from gwas_mcei.outcome.kinship import DenseKinship
-from gwas_mcei.outcome.projection import Precision
 from gwas_mcei.outcome.reml import Variances
 from gwas_mcei.outcome.scores import GroupNull
+from gwas_mcei.outcome.sharing import Sharing
 from gwas_mcei.outcome.solvers.base import Problem, Solution
-
-LEAST_SCALE = 0.5
-SCALE_DEVIATIONS = 1.5
+from gwas_mcei.outcome.z_variance import ZTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +56,11 @@ class NullModel:
                 fitted, shift = moved, family.score(design.values, moved) - family.score(design.values, fitted)
         weights = design.weights(fitted)
         problem = Problem(design, column, variances, response, weights, basis, shift)
-        residual, precision = self.solution.solve(problem, kinship)
+        residual, precision, plain = self.solution.solve(problem, kinship)
         is_fixed = np.isinf(design.prior_variances(variances.z, basis.shape[1] - design.basis.shape[1]))
         total, freedom = float(residual @ response), design.n - int(np.count_nonzero(basis[:, is_fixed].any(axis=0)))
         scale = total / freedom if family.linear else 1.0
-        if relatives is not None:
-            scale *= _excess(residual / np.sqrt(scale), precision, relatives, estimated=family.linear)
+        sharing = Sharing.of(precision, relatives, scaled=family.linear) if relatives else None
         return GroupNull(
             design.values,
             fitted,
@@ -75,21 +71,10 @@ class NullModel:
             precision,
             total,
             freedom,
-            scale,
+            scale * (sharing.excess(residual / np.sqrt(scale)) if sharing else 1),
+            sharing,
+            ZTerm(design.z, variances.z, design.kinship_weights, plain) if 0 < variances.z.sum() < np.inf else None,
         )
-
-
-def _excess(residual: np.ndarray, precision: Precision, relatives: Relatives, *, estimated: bool) -> float:
-    """Return the variance of a score over genotypes, given these residuals, over the model's: r' Phi r / tr(P Phi).
-
-    It holds even where the outcome model is wrong, as it is for a shared family environment.
-    """
-    observed, diagonal = float(relatives.form(residual[:, None], residual[:, None])[0]), precision.diagonal()
-    pairs = relatives.correlation * residual[relatives.first] * residual[relatives.second]
-    own = diagonal / diagonal.sum() - estimated / len(residual)
-    chance = 4 * (pairs @ pairs) / observed**2 + 2 * (own @ own)
-    excess = beyond_chance(observed / precision.trace(relatives), chance, deviations=SCALE_DEVIATIONS)
-    return max(float(excess), LEAST_SCALE)
 
 
 def _new_part(design: Design, extra: np.ndarray) -> np.ndarray:

@@ -8,6 +8,8 @@ import numpy as np
 
 from gwas_mcei.genotypes.products import spans
 from gwas_mcei.outcome.projection import Precision
+from gwas_mcei.outcome.sharing import Sharing
+from gwas_mcei.outcome.z_variance import ZTerm
 
 DENSE_TILE = 1 << 20
 
@@ -45,6 +47,8 @@ class GroupNull:
     response: the working response less the sparse term, so that residual = P @ response.
     weights: its noise's inverse variances. fitted: the linear predictor at which the trait was linearised.
     total: y' P y, on `freedom` degrees of freedom.
+    sharing: what set the scale, if the test is to follow the residuals where they contradict the model.
+    z_term: z's own variances, if it has any.
     """
 
     values: np.ndarray
@@ -57,6 +61,8 @@ class GroupNull:
     total: float
     freedom: int
     scale: float
+    sharing: Sharing | None
+    z_term: ZTerm | None
 
     def gram(self, variants: np.ndarray) -> np.ndarray:
         """Return G' P G for (variants, samples) counts with no missing call."""
@@ -80,9 +86,10 @@ class Scores:
     mean: np.ndarray
     variants: Variants
 
-    def power_sum(self, power: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """Return the sum of the centred counts to a power."""
-        return np.sum(self.classes[rows] * (np.arange(3) - self.mean[rows, None]) ** power, axis=1)
+    def power_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sums of the centred counts' squares and fourth powers."""
+        squares = (np.arange(3) - self.mean[:, None]) ** 2
+        return np.einsum("vc,vc->v", self.classes, squares), np.einsum("vc,vc->v", self.classes, squares**2)
 
 
 class Tails(Protocol):

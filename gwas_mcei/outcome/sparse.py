@@ -15,7 +15,8 @@ from gwas_mcei.outcome.noise import noise_weights
 MOST_CANDIDATES, CANDIDATE_SHARE, LEAST_CANDIDATES = 2000, 0.05, 10
 # The prior is a spike and these slabs, each given as the chi-square that an effect from it adds on average.
 SLABS = np.array([0.0, 6, 24, 96, 384, 1536, 6144, 24576])
-SWEEPS = 25
+CERTAIN_WEIGHTS = np.where(SLABS > 50, 3e-6, np.where(SLABS, 1e-30, 1))
+SWEEPS, CERTAIN_SWEEPS = 25, 8
 GRAM_TILE = 1280
 # A candidate is left out with any group that holds one with this squared correlation, wherever its own label puts it.
 PROXY = 0.6
@@ -39,7 +40,17 @@ class SparsePrior:
     noise: float
 
 
-def fit_sparse_terms(panel: Panel, traits: list[Working]) -> list[SparseFit | None]:
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The candidates' effects as means and variances, and the number of effects that the genome is thought to have."""
+
+    prior: SparsePrior
+    effects: np.ndarray
+    spreads: np.ndarray
+    n_effects: float
+
+
+def fit_sparse_terms(panel: Panel, traits: list[Working]) -> list[list[SparseFit]]:
     """Score every panel variant against every trait in one pass, and fit each trait on its strongest."""
     traits = [_evened(working) for working in traits]
     whitened = [working.without_basis(working.root * working.response[:, None]) for working in traits]
@@ -55,29 +66,34 @@ def _evened(working: Working) -> Working:
     return working if weights is None else replace(working, weights=weights)
 
 
-def _fit(panel: Panel, working: Working, whitened: np.ndarray, scores: np.ndarray) -> SparseFit | None:
+def _fit(panel: Panel, working: Working, whitened: np.ndarray, scores: np.ndarray) -> list[SparseFit]:
+    """Return a term of the loci that are beyond doubt, if there are any, and then one of all the candidates."""
     design, weights, root = working.design, working.weights, working.root
     count = min(MOST_CANDIDATES, int(CANDIDATE_SHARE * panel.n_variants), design.n // 2)
     if count < LEAST_CANDIDATES:
-        return None
+        return []
     ranked = np.argsort(-np.abs(scores), kind="stable")[:count]
     packed = panel.take(np.sort(ranked))[np.argsort(np.argsort(ranked))]
     chunk, scores = Chunk.of(packed, panel.n_samples), scores[ranked].astype(np.float64)
     gram, squares = _gram(panel, working, chunk), whitened[:, 0] ** 2
     # Samples of next to no weight, such as a stratum with no cases, would make the noise look small.
     total = max(squares.sum(), squares @ weights / weights.mean())
-    prior, effects, spreads = learn_prior(gram, scores, total, working.freedom, panel.n_variants, weights.mean())
+    learned = learn_prior(gram, scores, total, working.freedom, panel.n_variants, weights.mean())
+    certain = certain_effects(gram, scores, learned)
     kept = ~left_out_with(gram, panel.variant_group[ranked], len(panel.groups.names))
-    # The prior is on the residuals t - Wz, so the predictions hold nothing that z or the covariates explain.
-    predictions = working.without_basis(root * chunk.transposed_times(kept * effects[:, None], 2)[design.used]) / root
-    # Stein's degrees of freedom: the fit's smooth response to y, and the jump where a variant joins the candidates.
-    diagonal, edge = np.diag(gram), slice(-max(count // 10, 5), None)
-    jump = np.sum((np.sign(scores) * effects * diagonal)[edge]) / max(np.ptp(np.abs(scores[edge])), 1e-9)
-    freedom = (diagonal * spreads / prior.noise + max(jump, 0) / count) @ kept
-    share = (freedom / working.freedom).clip(0, MOST_FREEDOM)
-    # Taking out each sample's pull on its own prediction undoes what the other groups absorb by chance.
-    pull = np.outer(weights / weights.mean() * (whitened[:, 0] / root[:, 0] - predictions[:, -1]), share / (1 - share))
-    return SparseFit(predictions - pull, float((1 - prior.weights[0]) * panel.n_variants))
+    diagonal, edge, fits = np.diag(gram), slice(-max(count // 10, 5), None), []
+    for posterior in [certain, learned] if certain.n_effects > 0.5 else [learned]:
+        predictions = chunk.transposed_times(kept * posterior.effects[:, None], 2)[design.used]
+        # The prior is on the residuals t - Wz, so the predictions hold nothing that z or the covariates explain.
+        predictions = working.without_basis(root * predictions) / root
+        # Stein's degrees of freedom: the fit's smooth response to y, and the jump where a variant joins the candidates.
+        jump = np.sum((np.sign(scores) * posterior.effects * diagonal)[edge]) / max(np.ptp(np.abs(scores[edge])), 1e-9)
+        freedom = (diagonal * posterior.spreads / posterior.prior.noise + max(jump, 0) / count) @ kept
+        share = (freedom / working.freedom).clip(0, MOST_FREEDOM)
+        # Taking out each sample's pull on its own prediction undoes what the other groups absorb by chance.
+        pull = weights / weights.mean() * (whitened[:, 0] / root[:, 0] - predictions[:, -1])
+        fits.append(SparseFit(predictions - np.outer(pull, share / (1 - share)), posterior.n_effects))
+    return fits
 
 
 def left_out_with(gram: np.ndarray, groups: np.ndarray, n_groups: int) -> np.ndarray:
@@ -91,8 +107,8 @@ def left_out_with(gram: np.ndarray, groups: np.ndarray, n_groups: int) -> np.nda
 
 def learn_prior(
     gram: np.ndarray, scores: np.ndarray, total: float, freedom: int, n_variants: int, weight: float = 1.0
-) -> tuple[SparsePrior, np.ndarray, np.ndarray]:
-    """Return the prior by EM, with the effects' posterior means and variances. Other variants count as spike."""
+) -> Posterior:
+    """Learn the prior by EM. Other variants count as spike."""
     weights = np.concatenate([[1.0], 20 / n_variants * 0.25 ** np.arange(len(SLABS) - 1)])
     prior = SparsePrior(weights, SLABS * total / freedom**2 / weight, total / freedom)
     effects, spreads, remaining = np.zeros(len(scores)), np.zeros(len(scores)), scores.astype(np.float32)
@@ -101,7 +117,17 @@ def learn_prior(
         members[0] += n_variants - len(scores)
         unexplained = total - effects @ (scores + remaining) + np.diag(gram) @ spreads
         prior = SparsePrior((members + 1e-3) / n_variants, prior.variances, max(unexplained, 1e-4 * total) / freedom)
-    return prior, effects, spreads
+    return Posterior(prior, effects, spreads, float((1 - prior.weights[0]) * n_variants))
+
+
+def certain_effects(gram: np.ndarray, scores: np.ndarray, learned: Posterior) -> Posterior:
+    """Fit again under a prior that lets in only large effects, at about genome-wide significance."""
+    prior = replace(learned.prior, weights=CERTAIN_WEIGHTS)
+    effects, spreads = np.zeros((2, len(scores)))
+    remaining = scores.astype(np.float32)
+    for _ in range(CERTAIN_SWEEPS):
+        members = _sweep(gram, prior.weights, prior.variances, prior.noise, effects, spreads, remaining)
+    return Posterior(prior, effects, spreads, float(members[1:].sum()))
 
 
 def _gram(panel: Panel, working: Working, chunk: Chunk) -> np.ndarray:
@@ -155,6 +181,7 @@ def _sweep(
             square += chance * (spread + (spread * score / noise) ** 2)
         change = np.float32(mean - effects[variant])
         effects[variant], spreads[variant] = mean, square - mean**2
-        for other in range(len(row)):
+        # Tiny changes would be slow subnormal numbers.
+        for other in range(len(row) if abs(change) > 1e-20 else 0):
             remaining[other] -= change * row[other]
     return members

@@ -1,10 +1,46 @@
 """How much of a trait's variance each component of z carries, beyond what the kinship already gives it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from gwas_mcei.outcome.projection import Precision
+
 # A component gets a variance of its own when its squared score is this many times what the shared one explains.
-OUTLYING = 7.0
-LEAST_GAIN = 0.5
+OUTLYING = 10.0
+# The gain in log likelihood that the shared variance needs: one trait in twenty has it by chance.
+LEAST_GAIN = 1.35
+
+
+@dataclass(frozen=True, eq=False)
+class ZTerm:
+    """z's own variances in a model whose P would be `plain` without them."""
+
+    z: np.ndarray
+    variances: np.ndarray
+    kinship_weights: np.ndarray
+    plain: Precision
+
+    def without_own_part(
+        self, variants: np.ndarray, response: np.ndarray, effects: np.ndarray, scales: np.ndarray
+    ) -> np.ndarray:
+        """Return the changes in x' P y, x' P x and y' P y if z's variances are fitted to what each variant leaves.
+
+        A major locus that differs by ancestry is itself a cause of those variances, and would pay for them twice.
+        """
+        projected = self.plain.times(self.z)
+        information, changes = (self.z.T @ projected + projected.T @ self.z) / 2, np.empty((3, len(variants)))
+        along, identity = response @ projected, np.eye(len(self.variances))
+
+        def absorbed(variances: np.ndarray) -> np.ndarray:
+            return np.linalg.solve(identity + variances[:, None] * information, np.diag(variances))
+
+        before = absorbed(self.variances)
+        for place, (own, effect, scale) in enumerate(zip(variants @ projected, effects, scales, strict=True)):
+            needed = fit_z_variances(information, (along - effect * own) / np.sqrt(scale), self.kinship_weights)
+            released = before - absorbed(np.minimum(needed, self.variances))
+            changes[:, place] = own @ released @ along, own @ released @ own, along @ released @ along
+        return changes
 
 
 def fit_z_variances(information: np.ndarray, scores: np.ndarray, kinship_weights: np.ndarray) -> np.ndarray:

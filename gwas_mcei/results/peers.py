@@ -57,7 +57,7 @@ class Associations:
 def read_associations(source: Path | pd.DataFrame) -> Associations:
     """Read any known tool's results. Odds ratios become log odds, and only additive tests are kept."""
     if isinstance(source, pd.DataFrame):
-        columns = [pl.Series(str(name), source[name].astype(str).to_numpy(), pl.String) for name in source]
+        columns = [pl.Series(str(name), source[name].to_numpy(object).astype(str), pl.String) for name in source]
         return _standardise(pl.LazyFrame(columns), "the DataFrame", decimal_comma=False)
     if not source.is_file():
         raise InputError(f"{source}: no such file")

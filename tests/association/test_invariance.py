@@ -21,16 +21,14 @@ def assert_all_same(one, other, tolerance=1e-6):
 
 
 def test_threads_floats_stores_and_data_arrays(small, solver, tmp_path, monkeypatch):
-    from pandas_plink import read_plink1_bin
-
     monkeypatch.setattr("gwas_mcei.genotypes.products.INT8_SAMPLES", 0)
     expected = scan(small, threads=2)
     assert_all_same(scan(small, threads=1), expected, 1e-5)
     assert_all_same(scan(small, gwas_mcei.convert(small.prefix, tmp_path / "store"), threads=2), expected, 0)
-    array = read_plink1_bin(f"{small.prefix}.bed", verbose=False)
-    assert_all_same(scan(small, array, threads=2), expected, 0)
     monkeypatch.setenv(FORCE_FLOAT, "1")
     assert_all_same(scan(small, threads=2), expected, 0)
+    array = pytest.importorskip("pandas_plink").read_plink1_bin(f"{small.prefix}.bed", verbose=False)
+    assert_all_same(scan(small, array, threads=2), expected, 0)
 
 
 def test_one_step_two_steps_and_scattered_jobs(small, solver, tmp_path):

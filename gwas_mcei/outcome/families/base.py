@@ -60,7 +60,7 @@ class Family(ABC):
         """Return the figures to publish. Among the samples, K stands for the variance `spread` and z for `along_z`."""
 
     @abstractmethod
-    def tails(self, null: GroupNull, *, robust: bool) -> Tails:
+    def tails(self, null: GroupNull) -> Tails:
         """Return what turns scores into effects, errors and p-values."""
 
     def offset_slope(self, values: np.ndarray, basis: np.ndarray, prediction: np.ndarray) -> float:

@@ -62,7 +62,7 @@ class Binary(Family):
         error, total = min(np.sqrt(2 / between) * spread * conversion, 1), 1 + along_z * conversion
         return Heritability(float(genetic / total), float(error / total), float(1 - 1 / total), "liability")
 
-    def tails(self, null: GroupNull, *, robust: bool) -> BinaryTails:
+    def tails(self, null: GroupNull) -> BinaryTails:
         return BinaryTails.of(null)
 
     def offset_slope(self, values: np.ndarray, basis: np.ndarray, prediction: np.ndarray) -> float:

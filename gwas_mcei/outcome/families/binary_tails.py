@@ -43,7 +43,7 @@ class BinaryTails:
         effect, error = scores.score / information, np.sqrt(self.null.scale / information)
         z = effect / error
         log_p, notable = np.log(2) + log_ndtr(-np.abs(z)), np.flatnonzero(np.abs(z) > LEAST_Z)
-        strong = (np.abs(z) > STRONG_Z) & (effect**2 * scores.power_sum(2) > STRONG_VARIANCE * len(self.bins))
+        strong = (np.abs(z) > STRONG_Z) & (effect**2 * scores.power_sums()[0] > STRONG_VARIANCE * len(self.bins))
         cells = np.empty((len(z), 3, RISK_BINS * GENOTYPE_BINS))
         for rows, variants, missing in scores.variants.tiles(notable):
             projected = self.null.precision.times(variants.T).T

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -46,6 +46,14 @@ class Problem:
     shift: np.ndarray | float
 
 
+class Solved(NamedTuple):
+    """P y and P; and P, or one near it, if z had no variance of its own."""
+
+    residual: np.ndarray
+    precision: ScoredPrecision
+    plain: Precision
+
+
 class Solution(Protocol):
     """What a solver keeps of a fitted trait, to give P y and P for any of its columns."""
 
@@ -53,8 +61,8 @@ class Solution(Protocol):
     def kinship(self) -> KinshipSource | None:
         """Return the source of the dense kinship that `solve` needs, if it needs one."""
 
-    def solve(self, problem: Problem, kinship: DenseKinship | None) -> tuple[np.ndarray, ScoredPrecision]:
-        """Return P y and P, given that kinship without the column's group."""
+    def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
+        """Solve a column, given that kinship without the column's group."""
 
 
 class Solver(Protocol):

@@ -1,8 +1,8 @@
 """Mixed models from a dense kinship: V is factorised for each left-out group, when that group is tested."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from gwas_mcei.outcome.kinship import DenseKinship, KinshipSource
 from gwas_mcei.outcome.projection import projection_factor
 from gwas_mcei.outcome.reml import Measure, Spectrum, Variances
 from gwas_mcei.outcome.scores import Variants
-from gwas_mcei.outcome.solvers.base import Columns, Problem
+from gwas_mcei.outcome.solvers.base import Columns, Problem, Solved
 from gwas_mcei.outcome.solvers.krylov import lanczos_spectra
 from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
 
@@ -26,10 +26,11 @@ SMALL_MATRIX, N_PROBES = 800, 16
 
 @dataclass(frozen=True, eq=False)
 class ExactPrecision:
-    """P = T' (I - A A') T, where T is the inverse Cholesky factor of V without z, and A is `explained`."""
+    """P = T' (I - A A') T, where T is the inverse Cholesky factor of V without z, and A is what the basis explains."""
 
     whitener: np.ndarray
-    explained: np.ndarray
+    whitened_basis: np.ndarray
+    prior_variances: np.ndarray
 
     @classmethod
     def of(
@@ -44,20 +45,31 @@ class ExactPrecision:
             raise UnfitTraitError("the kinship is not positive semi-definite on its samples") from error
         whitened = (whitener @ basis.astype(np.float32)).astype(np.float64)
         priors = design.prior_variances(variances.z, basis.shape[1] - design.basis.shape[1])
-        return cls(whitener, whitened @ projection_factor(whitened.T @ whitened, priors))
+        return cls(whitener, whitened, priors)
+
+    @cached_property
+    def explained(self) -> np.ndarray:
+        basis = self.whitened_basis
+        return basis @ projection_factor(basis.T @ basis, self.prior_variances)
 
     def times(self, values: np.ndarray) -> np.ndarray:
         whitened = self.whitener @ values.astype(np.float32)
         remainder = whitened - self.explained @ (self.explained.T @ whitened)
         return (self.whitener.T @ remainder.astype(np.float32)).astype(np.float64)
 
+    @cached_property
+    def _along(self) -> np.ndarray:
+        return (self.explained.T.astype(np.float32) @ self.whitener).T.copy()
+
+    @cached_property
+    def _diagonal(self) -> np.ndarray:
+        return np.einsum("ks,ks->s", self.whitener, self.whitener) - np.einsum("sq,sq->s", self._along, self._along)
+
     def diagonal(self) -> np.ndarray:
-        along = self.whitener.T @ self.explained.astype(np.float32)
-        return (np.einsum("ks,ks->s", self.whitener, self.whitener) - np.sum(along**2, axis=1)).astype(np.float64)
+        return self._diagonal.astype(np.float64)
 
     def trace(self, relatives: Relatives) -> float:
-        factor = np.ascontiguousarray(self.whitener.T)
-        return relatives.trace(factor) - relatives.trace(factor @ self.explained.astype(np.float32))
+        return relatives.trace(np.ascontiguousarray(self.whitener.T)) - relatives.trace(self._along)
 
     def operand(self) -> tuple[np.ndarray, np.ndarray]:
         return self.diagonal().clip(0), np.empty((len(self.whitener), 0))
@@ -80,11 +92,12 @@ class ExactSolution:
 
     kinship: KinshipSource
 
-    def solve(self, problem: Problem, kinship: DenseKinship | None) -> tuple[np.ndarray, ExactPrecision]:
+    def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
         assert kinship is not None
         matrix = kinship.matrix(problem.design.used)
         precision = ExactPrecision.of(problem.design, matrix, problem.variances, problem.weights, problem.basis)
-        return precision.times(problem.response[:, None])[:, 0], precision
+        plain = replace(precision, prior_variances=np.where(np.isinf(precision.prior_variances), np.inf, 0))
+        return Solved(precision.times(problem.response[:, None])[:, 0], precision, plain)
 
 
 class ExactSolver:

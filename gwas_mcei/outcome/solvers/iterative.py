@@ -1,7 +1,7 @@
 """Mixed models by products with the genotypes: P y is solved for, and P is known through a few more solves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from gwas_mcei.outcome.kinship import DenseKinship
 from gwas_mcei.outcome.projection import Projection
 from gwas_mcei.outcome.reml import Spectrum, Variances
 from gwas_mcei.outcome.scores import Variants
-from gwas_mcei.outcome.solvers.base import Columns, Problem
+from gwas_mcei.outcome.solvers.base import Columns, Problem, Solved
 from gwas_mcei.outcome.solvers.krylov import conjugate_gradients, lanczos_spectra
 from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
 
@@ -69,7 +69,7 @@ class IterativeSolution:
     def kinship(self) -> None:
         return None
 
-    def solve(self, problem: Problem, kinship: DenseKinship | None) -> tuple[np.ndarray, IterativePrecision]:
+    def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
         design, column, response = problem.design, problem.column, problem.response
         residual = self.residuals[:, column].astype(np.float64) + problem.shift
         if (added := problem.basis[:, design.basis.shape[1] :]).size:
@@ -78,7 +78,9 @@ class IterativeSolution:
         approximate = design.approximate(problem.weights, problem.variances, problem.basis)
         rough, total = approximate.times(response[:, None])[:, 0], float(residual @ response)
         along = rough / np.sqrt(rough @ response), residual / np.sqrt(total)
-        return residual, IterativePrecision(approximate, self.ratios[column], self.trace_ratios[column], *along, total)
+        precision = IterativePrecision(approximate, self.ratios[column], self.trace_ratios[column], *along, total)
+        plain = replace(problem.variances, z=np.zeros(design.dimension))
+        return Solved(residual, precision, design.approximate(problem.weights, plain, problem.basis))
 
 
 class IterativeSolver:

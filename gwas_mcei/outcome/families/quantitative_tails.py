@@ -1,0 +1,121 @@
+"""Errors and p-values for a quantitative trait: Student's t, with a wider error where the residuals ask for it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gwas_mcei.outcome.evidence import beyond_chance
+from gwas_mcei.outcome.scores import GroupNull, Scores
+from gwas_mcei.outcome.tails import ResidualLaw, t_log_p
+
+LEAST_Z = 2.0
+# A variant is strong if its own effect would shape the residuals that it is judged by.
+STRONG_Z, STRONG_SHARE = 4.0, 0.02
+# Only a variant that is significant anyway has z's variances fitted again, so that doing so makes no false hit.
+CERTAIN_Z = 5.5
+
+
+@dataclass(frozen=True, eq=False)
+class StudentTails:
+    """With the variant in the model the residual variance falls, which makes the statistic Student's t."""
+
+    null: GroupNull
+
+    def test(self, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        effect = scores.score / scores.information
+        variance, explained = (
+            self.null.scale * scores.called / scores.information,
+            scores.score * effect / self.null.total,
+        )
+        effect, variance = self._estimates(scores, effect, variance, explained)
+        error = np.sqrt(variance)
+        return effect, error, t_log_p(effect / error, self.null.freedom - 1)
+
+    def _estimates(
+        self, scores: Scores, effect: np.ndarray, variance: np.ndarray, explained: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return effects and variances, given those under the null and the share of the trait that each explains."""
+        return effect, variance * self._left(explained)
+
+    def _left(self, explained: np.ndarray) -> np.ndarray:
+        return (1 - explained).clip(1e-12) * self.null.freedom / (self.null.freedom - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class RobustTails(StudentTails):
+    """The variance is that of the samples who carry a score, where it is not the model's beyond chance.
+
+    expected: each residual's variance under the model. unevenness: the mean of its square, over its squared mean.
+    kurtosis: of the standardised residuals. law: their distribution, if it is not normal.
+    """
+
+    expected: np.ndarray
+    unevenness: float
+    kurtosis: float
+    law: ResidualLaw | None
+
+    @classmethod
+    def of(cls, null: GroupNull) -> "RobustTails":
+        expected = null.precision.diagonal()
+        expected = expected.clip(1e-3 * np.median(expected))
+        standard = null.residual / np.sqrt(expected)
+        unevenness, kurtosis = (float(np.mean(each**2) / np.mean(each) ** 2) for each in (expected, standard**2))
+        return cls(null, expected, unevenness, kurtosis, ResidualLaw.of(standard))
+
+    def _estimates(
+        self, scores: Scores, effect: np.ndarray, variance: np.ndarray, explained: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        null, effect, variance = self.null, effect.copy(), self._variance(scores, effect, variance, explained)
+        if null.z_term is not None:
+            certain = (effect**2 > CERTAIN_Z**2 * variance) & (explained > STRONG_SHARE)
+            for rows, variants, _ in scores.variants.tiles(np.flatnonzero(certain)):
+                score, information, left = (
+                    scores.score[rows],
+                    scores.information[rows],
+                    null.total * (1 - explained[rows]),
+                )
+                changes = null.z_term.without_own_part(variants, null.response, effect[rows], left / null.freedom)
+                effect[rows] = (score + changes[0]) / (information + changes[1])
+                now_left = null.total + changes[2] - effect[rows] * (score + changes[0])
+                variance[rows] *= information / (information + changes[1]) * now_left / left
+        return effect, variance
+
+    def _variance(self, scores: Scores, effect: np.ndarray, variance: np.ndarray, explained: np.ndarray) -> np.ndarray:
+        null, (second, fourth), left = self.null, scores.power_sums(), self._left(explained)
+        chance = self.unevenness * fourth / second**2
+        factor = self._shrunk(scores.carried / scores.called, chance)
+        notable = effect**2 > LEAST_Z**2 * variance * np.minimum(factor, 1)
+        strong = (effect**2 > STRONG_Z**2 * variance) & (explained > STRONG_SHARE)
+        variance, laws = variance.copy(), {}
+        # These variants are looked at again, with their own effects taken out of the residuals.
+        for rows, variants, _ in scores.variants.tiles(np.flatnonzero(strong | (notable & (factor != 1)))):
+            projected = null.precision.times(variants.T).T
+            residuals = null.residual - projected * effect[rows, None]
+            expected = np.maximum(self.expected - projected**2 / scores.information[rows, None], 1e-3 * self.expected)
+            weights = (projected / self.expected) ** 2
+            seen, modelled = (np.sum(weights * each, axis=1) / each.sum(axis=1) for each in (residuals**2, expected))
+            factor[rows] = self._shrunk(seen / modelled / scores.called[rows], chance[rows])
+            for place in np.flatnonzero(strong[rows]):
+                row, residual, scale = rows[place], residuals[place], null.total / null.freedom
+                assert null.sharing
+                variance[row] *= scale * null.sharing.excess(residual / np.sqrt(scale * left[row])) / null.scale
+                laws[row] = ResidualLaw.of(residual / np.sqrt(expected[place]))
+        result, variance = variance * left * factor, variance * np.minimum(factor, 1)
+
+        def kept(law: ResidualLaw, rows: np.ndarray, variance: np.ndarray) -> np.ndarray:
+            z = effect[rows] / np.sqrt(variance)
+            return (law.tempered(z, scores.classes[rows], scores.mean[rows]) / z) ** 2
+
+        # Heavy tails and a wide variance among the carriers are often the same outlier, so only the worse counts.
+        if self.law and len(rows := np.flatnonzero(notable & ~strong)):
+            share = kept(self.law, rows, variance[rows])
+            result[rows] = np.maximum(result[rows], variance[rows] / share * self._left(explained[rows] * share))
+        for row, law in laws.items():
+            if law:
+                own = variance[[row]] * left[row]
+                result[row] = max(result[row], own[0] / kept(law, np.array([row]), own)[0])
+        return result
+
+    def _shrunk(self, factor: np.ndarray, chance: np.ndarray) -> np.ndarray:
+        """Heavy tails make a small variance among few carriers likely, and excuse no large one."""
+        return beyond_chance(factor, chance * np.where(factor > 1, 2, max(self.kurtosis - 1, 2)))
