@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from gwas_mcei.association.cohort import Cohort
 from gwas_mcei.association.identity import Sentinels
@@ -53,6 +54,8 @@ class Modelling:
     folder: Path
     least_frequency: float = 0.0
     least_call_rate: float = 0.0
+    # The variants to be tested, if they are known already.
+    tested: pd.DataFrame | None = None
 
     @cached_property
     def panel(self) -> Panel:
@@ -195,5 +198,6 @@ class Modelling:
         )
         # Without a map, no stretch can be left out together with its neighbours in LD.
         sparse = mcei and self.options.sparse and leave_out and self.panel.groups.cut_chromosome != "0"
-        model = MixedModel(solver, whole if leave_out else 0, whole, corrected=mcei, sparse=panel if sparse else None)
+        any_variant = sparse and (self.tested is None or bool(np.any(self.panel.groups.assign(self.tested) == whole)))
+        model = MixedModel(solver, whole if leave_out else 0, whole, mcei, panel if sparse else None, any_variant)
         return fit_mixed(model, designs)

@@ -17,7 +17,7 @@ from gwas_mcei.association.study import Selection, Tables, model_rows, select_sa
 from gwas_mcei.association.workspace import Workspace
 from gwas_mcei.errors import InputError
 from gwas_mcei.files.records import Record
-from gwas_mcei.genotypes.chromosomes import HUMAN_AUTOSOMES, autosome_count, chromosome_kinds
+from gwas_mcei.genotypes.chromosomes import AUTOSOME, HUMAN_AUTOSOMES, UNPLACED, autosome_count, chromosome_kinds
 from gwas_mcei.genotypes.formats import GenotypeSource, open_genotypes
 from gwas_mcei.genotypes.groups import chromosome_codes
 from gwas_mcei.genotypes.runtime import Runtime, open_runtime
@@ -160,12 +160,14 @@ def fit_model(
     if tables is not None:
         tables = tables.of_samples(samples, kept)
         key += [tables.covariates.names, tables.covariates.values, tables.kinship, tables.kinship_rows]
-        key += [study.runtime.memory if method == "lmm" else None]
         key += [part for trait in tables.traits for part in (trait.name, trait.binary, trait.values)]
         sample_counts["missing_covariate"] = int(np.isnan(tables.covariates.values).any(axis=1).sum())
     folder = workspace.stage_folder("fit", digest(*key))
+    tested = (
+        genotypes.variants[["chromosome", "position"]][np.isin(study.kinds, (AUTOSOME, UNPLACED))] if is_scan else None
+    )
     modelling = Modelling(
-        genotypes.select_samples(samples), rows, method, options, study.runtime, study.journal, folder, *limits
+        genotypes.select_samples(samples), rows, method, options, study.runtime, study.journal, folder, *limits, tested
     )
     cohort = modelling.cohort(cohort)
     confounder_method = given.record["confounder_method"] if given else method

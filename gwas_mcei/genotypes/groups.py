@@ -30,7 +30,7 @@ class Groups:
         groups = np.array([self.of_chromosome.get(key, len(self.names)) for key in keys], np.int16)[codes]
         if self.cut_chromosome in keys:
             rows = np.flatnonzero(codes == keys.index(self.cut_chromosome))
-            places = rows if self.by_row else variants["position"].to_numpy()[rows]
+            places = variants.index[rows] if self.by_row else variants["position"].to_numpy()[rows]
             groups[rows] = np.searchsorted(self.cuts, places, side="right")
         return groups
 

@@ -37,6 +37,7 @@ class MixedModel:
     n_groups: the groups to leave out in turn, which may be none. whole: the number of no group.
     corrected: whether z may have variance of its own and the noise may vary. If not, z only speeds up the solver.
     sparse: the panel to seek a sparse term in, if any.
+    any_variant: whether variants that lie in no group may be tested, which takes a column without that term.
     """
 
     solver: Solver
@@ -44,6 +45,7 @@ class MixedModel:
     whole: int
     corrected: bool
     sparse: Panel | None
+    any_variant: bool
 
 
 def fit_fixed(design: Design) -> NullModel | Exception:
@@ -82,36 +84,30 @@ def _fit(model: MixedModel, working: Working, terms: list[SparseFit]) -> Steps[N
             design = replace(design, noise_weights=weights)
             working = replace(working, design=design, weights=weights)
             spectra = yield from solver.spectra(working, responses, whole, precise=True)
-    # The first column of each part is the one that its variances are fitted on.
-    groups = [model.n_groups, *range(model.n_groups)]
-    sparse = terms[best - 1] if (best := _best(spectra)) else None
-    if sparse is None:
-        offsets, parts, known = np.zeros((design.n, len(groups))), [groups], [spectra[0]]
-    else:
+    # Columns that share their variances make a part. These are fitted on its first column, whose spectrum may be known.
+    groups, sparse = [model.n_groups, *range(model.n_groups)], terms[best - 1] if (best := _best(spectra)) else None
+    offsets, parts = np.zeros((design.n, len(groups))), list[tuple[list[int], Spectrum | None]]([(groups, spectra[0])])
+    if sparse is not None:
         slope = design.family.offset_slope(design.values, design.basis, sparse.offsets[:, -1])
         offsets, major = np.pad(slope * sparse.offsets, ((0, 0), (0, 1))), _major_groups(working, sparse)
-        parts = [[len(groups)], [group for group in groups if group not in major], *([group] for group in major)]
-        known = [spectra[0], spectra[best]] if design.family.linear else spectra[:1]
+        parts = [([group for group in groups if group not in major], spectra[best] if design.family.linear else None)]
+        parts += [([group], None) for group in major]
+        parts += [([len(groups)], spectra[0])] * model.any_variant
     left_out = np.pad(np.arange(model.n_groups), (0, 2), constant_values=whole)
     settled = yield from together(
-        [
-            _settle(model, design, offsets[:, part], left_out[part], known[number] if number < len(known) else None)
-            for number, part in enumerate(parts)
-        ]
+        [_settle(model, design, offsets[:, columns], left_out[columns], known) for columns, known in parts]
     )
-    if _is_separated(design, design.weights(settled[0].fitted[:, 0])):
+    if sparse is None and _is_separated(design, design.weights(settled[0].fitted[:, 0])):
         raise UnfitTraitError(SEPARATED)
-    order = np.argsort(np.concatenate(parts))
-    solution = yield from solver.finish(design, settled, order)
+    order = np.argsort(np.concatenate([columns for columns, _ in parts]))
     variances = [part.variances for part in settled for _ in part.left_out]
-    summary = _summary(solver, working, spectra[0], settled, None if sparse is None else (sparse, offsets[:, -2]))
     return NullModel(
         design,
         [variances[place] for place in order],
         np.hstack([part.responses for part in settled])[:, order].astype(np.float32),
         _kept(design, np.hstack([part.fitted for part in settled])[:, order].astype(np.float32)),
-        solution,
-        summary,
+        (yield from solver.finish(design, settled, order)),
+        _summary(model, working, spectra[0], variances[0], offsets[:, model.n_groups], sparse),
     )
 
 
@@ -188,21 +184,21 @@ def _kept(design: Design, fitted: np.ndarray) -> np.ndarray:
 
 
 def _summary(
-    solver: Solver,
+    model: MixedModel,
     working: Working,
     spectrum: Spectrum,
-    settled: list[Columns],
-    sparse: tuple[SparseFit, np.ndarray] | None,
+    final: Variances,
+    offset: np.ndarray,
+    sparse: SparseFit | None,
 ) -> dict[str, Any]:
     """Return the fit as it appears in run.json. The heritability is that of the model with no sparse term."""
-    design, spread, plain = working.design, solver.spread(working.design), settled[0].variances
-    z_spread = design.z.var(axis=0)
+    design, spread, z_spread = working.design, model.solver.spread(working.design), working.design.z.var(axis=0)
+    plain = final if sparse is None else _variances(model, working, spectrum, model.whole)
     spectrum = spectrum if plain.z.any() else _with_z(working, spectrum)
     found = design.family.heritability(spectrum, plain, working.fitted, spread, float(plain.z @ z_spread))
-    final = settled[sparse is not None].variances
     components = {
         "confounder": final.z @ z_spread,
-        "sparse": 0 if sparse is None else sparse[1].var(),
+        "sparse": offset.var(),
         "polygenic": final.genetic * spread,
         "noise": final.noise * design.family.noise_variance(design.noise_weights),
     }
@@ -212,7 +208,7 @@ def _summary(
         "heritability_scale": found.scale,
         "confounder_share": found.confounder,
         "variance_components": {name: float(value) * design.unit * design.unit for name, value in components.items()},
-        "sparse_effects": sparse and sparse[0].n_effects,
+        "sparse_effects": sparse and sparse.n_effects,
         "noise_weighted": bool(np.ptp(design.noise_weights) > 0),
-        "solver": solver.name,
+        "solver": model.solver.name,
     }

@@ -18,7 +18,8 @@ from gwas_mcei.outcome.solvers.base import Columns, Problem, Solved
 from gwas_mcei.outcome.solvers.krylov import conjugate_gradients, lanczos_spectra
 from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
 
-N_PROBES, N_TRACE_PROBES = 6, 4
+# The responses and probes of a quadrature together fill whole vector registers.
+N_COLUMNS, N_TRACE_PROBES = 8, 4
 # The first few variants calibrate x' P x, unless that leaves it less certain than this.
 N_CALIBRATION, MOST_CALIBRATION, RATIO_ERROR = 12, 96, 0.01
 # Quadratic forms converge twice as fast as solutions, so their columns can stop early.
@@ -90,7 +91,7 @@ class IterativeSolver:
 
     def __init__(self, panel: Panel, relatives: Relatives, seed: int) -> None:
         self._panel, self._relatives, rng = panel, relatives, np.random.default_rng(seed)
-        self._probes = rng.choice([-1.0, 1.0], (panel.n_samples, N_PROBES))
+        self._probes = rng.choice([-1.0, 1.0], (panel.n_samples, N_COLUMNS))
         chosen = evenly(panel.n_variants, MOST_CALIBRATION)
         order = np.argsort(np.arange(len(chosen)) % (MOST_CALIBRATION // N_CALIBRATION), kind="stable")
         self._calls, self._groups = panel.take(chosen)[order], panel.variant_group[chosen][order]
@@ -102,7 +103,7 @@ class IterativeSolver:
     def spectra(
         self, working: Working, responses: np.ndarray, left_out: int, *, precise: bool
     ) -> Steps[list[Spectrum]]:
-        return lanczos_spectra(working, responses, self._probes[working.design.used], left_out)
+        return lanczos_spectra(working, responses, self._probes[working.design.used, responses.shape[1] :], left_out)
 
     def precision(self, working: Working, variances: Variances, left_out: int) -> Projection:
         return working.design.approximate(working.weights, variances)

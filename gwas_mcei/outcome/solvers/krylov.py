@@ -11,7 +11,8 @@ from gwas_mcei.outcome.solvers.passes import Steps
 
 # With the noise's share bounded, no kinship that we have met needs a fifth of this.
 MOST_STEPS = 2000
-QUADRATURE_ERROR = 1e-3
+# The bound on the quadrature's error is far from tight, so a looser one will do once the estimate stands still.
+QUADRATURE_ERROR, LOOSE_ERROR, SETTLED_SHARE = 1e-3, 3e-2, 0.01
 UNCONVERGED = f"the mixed model did not converge in {MOST_STEPS} steps"
 
 
@@ -28,7 +29,7 @@ def lanczos_spectra(
     masses[n_responses:] = working.freedom / probes.shape[1]
     current /= np.maximum(np.linalg.norm(current, axis=0), 1e-300)
     previous, coupling = np.zeros_like(current), np.zeros(len(masses))
-    diagonals, couplings, next_check = [], [], 2
+    diagonals, couplings, next_check, shares = [], [], 2, np.inf
     for step in range(1, MOST_STEPS + 1):
         following = working.without_basis(root * (yield root * current, np.full(len(masses), left_out)))
         diagonals.append(np.sum(following * current, axis=0))
@@ -53,7 +54,8 @@ def lanczos_spectra(
         ratio = np.pad(ratios, (0, probes.shape[1]), constant_values=max(ratios))
         solved = axes[:, 0] / (1 + ratio[:, None] * nodes)
         errors = (ratio * coupling * np.sum(solved * axes[:, -1], axis=1)) ** 2 / np.sum(solved * axes[:, 0], axis=1)
-        if errors.max() < QUADRATURE_ERROR:
+        earlier, shares = shares, 1 - 1 / (1 + np.multiply(ratios, working.weights.mean()))
+        if errors.max() < (LOOSE_ERROR if np.max(np.abs(shares - earlier)) < SETTLED_SHARE else QUADRATURE_ERROR):
             return spectra
     raise UnfitTraitError(UNCONVERGED)
 

@@ -10,7 +10,7 @@ from gwas_mcei.outcome.solvers.krylov import conjugate_gradients
 from gwas_mcei.outcome.solvers.passes import Steps
 
 MOST_STEPS, MOST_HALVINGS = 200, 20
-TOLERANCE, STEP_TOLERANCE = 5e-3, 0.07
+TOLERANCE, STEP_TOLERANCE = 1e-2, 0.07
 
 
 def find_modes(
