@@ -27,11 +27,12 @@ from gwas_mcei.outcome.kinship import KinshipSource
 from gwas_mcei.outcome.null import NullModel
 from gwas_mcei.outcome.reml import Variances
 from gwas_mcei.outcome.solvers.exact import ExactSolution
-from gwas_mcei.outcome.solvers.iterative import IterativeSolution
+from gwas_mcei.outcome.solvers.iterative import IterativeSolution, Leads
 
 # Arrays, and values that JSON can hold.
 Stored: TypeAlias = Mapping[str, Any]
 _VALUES = "values.json"
+_LEADS = ("lead_columns", "lead_variants", "lead_solved")
 
 
 def save(path: Path, stored: Stored) -> None:
@@ -134,6 +135,7 @@ def null_stored(null: NullModel) -> Stored:
     }
     if isinstance(solution, IterativeSolution):
         stored |= {"residuals": solution.residuals, "ratios": solution.ratios, "trace_ratios": solution.trace_ratios}
+        stored |= dict(zip(_LEADS, solution.leads, strict=True))
     return stored
 
 
@@ -153,7 +155,9 @@ def null_from(stored: Stored, name: str, summary: dict[str, Any], kinship: Kinsh
     )
     variances = list(map(Variances, stored["genetic_variance"], stored["noise_variance"], stored["z_variances"]))
     solution: ExactSolution | IterativeSolution = (
-        IterativeSolution(stored["residuals"], stored["ratios"], stored["trace_ratios"])
+        IterativeSolution(
+            stored["residuals"], stored["ratios"], stored["trace_ratios"], Leads(*(stored[key] for key in _LEADS))
+        )
         if kinship is None
         else ExactSolution(kinship)
     )

@@ -84,6 +84,9 @@ def null_stored(old: Stored) -> Stored:
         "responses": responses * stretch,
         "fitted": fitted,
         "residuals": old["residuals"] * (stretch / scale),
+        "lead_columns": np.empty(0, int),
+        "lead_variants": np.empty((n, 0)),
+        "lead_solved": np.empty((n, 0)),
         "ratios": np.full(n_columns, old["ratio"]),
         "trace_ratios": np.full(n_columns, old["trace"] / scale),
     }

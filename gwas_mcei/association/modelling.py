@@ -199,5 +199,6 @@ class Modelling:
         # Without a map, no stretch can be left out together with its neighbours in LD.
         sparse = mcei and self.options.sparse and leave_out and self.panel.groups.cut_chromosome != "0"
         any_variant = sparse and (self.tested is None or bool(np.any(self.panel.groups.assign(self.tested) == whole)))
-        model = MixedModel(solver, whole if leave_out else 0, whole, mcei, panel if sparse else None, any_variant)
+        screened = panel if sparse or (leave_out and source is None) else None
+        model = MixedModel(solver, whole if leave_out else 0, whole, mcei, screened, sparse, any_variant)
         return fit_mixed(model, designs)

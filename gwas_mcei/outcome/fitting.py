@@ -1,6 +1,8 @@
 """Fitting the null models of a batch of traits: an LMM, and the corrections that each trait gives evidence for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,9 @@ from gwas_mcei.outcome.faults import UnfitTraitError
 from gwas_mcei.outcome.noise import noise_weights
 from gwas_mcei.outcome.null import NullModel
 from gwas_mcei.outcome.reml import Spectrum, Variances
+from gwas_mcei.outcome.screen import Screen, screen_traits
 from gwas_mcei.outcome.solvers.base import Columns, Solver
-from gwas_mcei.outcome.solvers.iterative import IterativeSolution
+from gwas_mcei.outcome.solvers.iterative import IterativeSolution, Leads
 from gwas_mcei.outcome.solvers.modes import find_modes
 from gwas_mcei.outcome.solvers.passes import Steps, together
 from gwas_mcei.outcome.sparse import SparseFit, fit_sparse_terms
@@ -36,7 +39,7 @@ class MixedModel:
 
     n_groups: the groups to leave out in turn, which may be none. whole: the number of no group.
     corrected: whether z may have variance of its own and the noise may vary. If not, z only speeds up the solver.
-    sparse: the panel to seek a sparse term in, if any.
+    panel: what to screen the traits on, if the solver or the `sparse` term needs that.
     any_variant: whether variants that lie in no group may be tested, which takes a column without that term.
     """
 
@@ -44,7 +47,8 @@ class MixedModel:
     n_groups: int
     whole: int
     corrected: bool
-    sparse: Panel | None
+    panel: Panel | None
+    sparse: bool
     any_variant: bool
 
 
@@ -55,7 +59,7 @@ def fit_fixed(design: Design) -> NullModel | Exception:
     responses = working.response[:, None]
     residuals = design.approximate(working.weights, variances).times(responses)
     summary: dict[str, Any] = {"heritability": None, "variance_components": {}, "solver": "least squares"}
-    solution = IterativeSolution(residuals, np.ones(1), np.ones(1))
+    solution = IterativeSolution(residuals, np.ones(1), np.ones(1), Leads.none(design.n))
     if _is_separated(design, working.weights):
         return UnfitTraitError(SEPARATED)
     return NullModel(design, [variances], responses, _kept(design, working.fitted[:, None]), solution, summary)
@@ -64,8 +68,9 @@ def fit_fixed(design: Design) -> NullModel | Exception:
 def fit_mixed(model: MixedModel, designs: list[Design]) -> list[NullModel | Exception]:
     """Fit traits side by side. One that cannot be fitted gives its fault."""
     starts = [_start(design, np.zeros(design.n), START_Z_VARIANCE) for design in designs]
-    terms = fit_sparse_terms(model.sparse, starts) if model.sparse else [[] for _ in starts]
-    return model.solver.run(designs, [_fit(model, start, term) for start, term in zip(starts, terms, strict=True)])
+    screens: Sequence[Screen | None] = screen_traits(model.panel, starts) if model.panel else [None] * len(starts)
+    terms = [fit_sparse_terms(model.panel, each) if model.panel and each and model.sparse else [] for each in screens]
+    return model.solver.run(designs, list(map(partial(_fit, model), starts, screens, terms)))
 
 
 def _start(design: Design, offset: np.ndarray, z_variance: float) -> Working:
@@ -73,7 +78,7 @@ def _start(design: Design, offset: np.ndarray, z_variance: float) -> Working:
     return design.linearised(fit.fitted, offset)
 
 
-def _fit(model: MixedModel, working: Working, terms: list[SparseFit]) -> Steps[NullModel]:
+def _fit(model: MixedModel, working: Working, screen: Screen | None, terms: list[SparseFit]) -> Steps[NullModel]:
     design, solver, whole = working.design, model.solver, model.whole
     responses = np.column_stack([working.response, *(working.response - term.offsets[:, -1] for term in terms)])
     spectra = yield from solver.spectra(working, responses, whole, precise=True)
@@ -106,7 +111,7 @@ def _fit(model: MixedModel, working: Working, terms: list[SparseFit]) -> Steps[N
         [variances[place] for place in order],
         np.hstack([part.responses for part in settled])[:, order].astype(np.float32),
         _kept(design, np.hstack([part.fitted for part in settled])[:, order].astype(np.float32)),
-        (yield from solver.finish(design, settled, order)),
+        (yield from solver.finish(design, settled, order, screen)),
         _summary(model, working, spectra[0], variances[0], offsets[:, model.n_groups], sparse),
     )
 

@@ -1,7 +1,6 @@
 """A sparse prior on the residuals' effects, fitted by variational Bayes on the strongest variants."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.genotypes.panel import Panel
 from gwas_mcei.genotypes.products import spans
 from gwas_mcei.outcome.design import Working
-from gwas_mcei.outcome.noise import noise_weights
+from gwas_mcei.outcome.screen import Screen
 
 MOST_CANDIDATES, CANDIDATE_SHARE, LEAST_CANDIDATES = 2000, 0.05, 10
 # The prior is a spike and these slabs, each given as the chi-square that an effect from it adds on average.
@@ -50,24 +49,9 @@ class Posterior:
     n_effects: float
 
 
-def fit_sparse_terms(panel: Panel, traits: list[Working]) -> list[list[SparseFit]]:
-    """Score every panel variant against every trait in one pass, and fit each trait on its strongest."""
-    traits = [_evened(working) for working in traits]
-    whitened = [working.without_basis(working.root * working.response[:, None]) for working in traits]
-    columns = [working.design.padded(working.root * own) for working, own in zip(traits, whitened, strict=True)]
-    return list(map(partial(_fit, panel), traits, whitened, panel.times(np.hstack(columns)).T))
-
-
-def _evened(working: Working) -> Working:
-    """Weigh down the noisier samples. This is before any mixed model, and bears only on the fit's efficiency."""
-    if not working.design.family.linear:
-        return working
-    weights = noise_weights(working.without_basis(working.response), working.design.basis)
-    return working if weights is None else replace(working, weights=weights)
-
-
-def _fit(panel: Panel, working: Working, whitened: np.ndarray, scores: np.ndarray) -> list[SparseFit]:
+def fit_sparse_terms(panel: Panel, screen: Screen) -> list[SparseFit]:
     """Return a term of the loci that are beyond doubt, if there are any, and then one of all the candidates."""
+    working, whitened, scores = screen.working, screen.whitened, screen.scores
     design, weights, root = working.design, working.weights, working.root
     count = min(MOST_CANDIDATES, int(CANDIDATE_SHARE * panel.n_variants), design.n // 2)
     if count < LEAST_CANDIDATES:
@@ -75,7 +59,7 @@ def _fit(panel: Panel, working: Working, whitened: np.ndarray, scores: np.ndarra
     ranked = np.argsort(-np.abs(scores), kind="stable")[:count]
     packed = panel.take(np.sort(ranked))[np.argsort(np.argsort(ranked))]
     chunk, scores = Chunk.of(packed, panel.n_samples), scores[ranked].astype(np.float64)
-    gram, squares = _gram(panel, working, chunk), whitened[:, 0] ** 2
+    gram, squares = _gram(panel, working, chunk), whitened**2
     # Samples of next to no weight, such as a stratum with no cases, would make the noise look small.
     total = max(squares.sum(), squares @ weights / weights.mean())
     learned = learn_prior(gram, scores, total, working.freedom, panel.n_variants, weights.mean())
@@ -91,7 +75,7 @@ def _fit(panel: Panel, working: Working, whitened: np.ndarray, scores: np.ndarra
         freedom = (diagonal * posterior.spreads / posterior.prior.noise + max(jump, 0) / count) @ kept
         share = (freedom / working.freedom).clip(0, MOST_FREEDOM)
         # Taking out each sample's pull on its own prediction undoes what the other groups absorb by chance.
-        pull = weights / weights.mean() * (whitened[:, 0] / root[:, 0] - predictions[:, -1])
+        pull = weights / weights.mean() * (whitened / root[:, 0] - predictions[:, -1])
         fits.append(SparseFit(predictions - np.outer(pull, share / (1 - share)), posterior.n_effects))
     return fits
 

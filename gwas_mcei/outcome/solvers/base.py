@@ -11,6 +11,7 @@ from gwas_mcei.outcome.kinship import DenseKinship, KinshipSource
 from gwas_mcei.outcome.projection import Precision
 from gwas_mcei.outcome.reml import Spectrum, Variances
 from gwas_mcei.outcome.scores import ScoredPrecision
+from gwas_mcei.outcome.screen import Screen
 from gwas_mcei.outcome.solvers.passes import Steps
 
 
@@ -84,5 +85,7 @@ class Solver(Protocol):
     def spread(self, design: Design) -> float:
         """Return the variance among the trait's samples that K stands for."""
 
-    def finish(self, design: Design, parts: Sequence[Columns], order: np.ndarray) -> Steps[Solution]:
+    def finish(
+        self, design: Design, parts: Sequence[Columns], order: np.ndarray, screen: Screen | None
+    ) -> Steps[Solution]:
         """Return the solution for the parts' columns, taken side by side and then in the given order."""

@@ -15,6 +15,7 @@ from gwas_mcei.outcome.kinship import DenseKinship, KinshipSource
 from gwas_mcei.outcome.projection import projection_factor
 from gwas_mcei.outcome.reml import Measure, Spectrum, Variances
 from gwas_mcei.outcome.scores import Variants
+from gwas_mcei.outcome.screen import Screen
 from gwas_mcei.outcome.solvers.base import Columns, Problem, Solved
 from gwas_mcei.outcome.solvers.krylov import lanczos_spectra
 from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
@@ -140,7 +141,9 @@ class ExactSolver:
         matrix = self._kinship.matrix(design.used)
         return float(np.trace(matrix) / design.n - matrix.mean(dtype=np.float64))
 
-    def finish(self, design: Design, parts: Sequence[Columns], order: np.ndarray) -> Steps[ExactSolution]:
+    def finish(
+        self, design: Design, parts: Sequence[Columns], order: np.ndarray, screen: Screen | None
+    ) -> Steps[ExactSolution]:
         yield from ()
         return ExactSolution(self._source)
 

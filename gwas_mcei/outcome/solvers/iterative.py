@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gwas_mcei.confounder.relatives import Relatives
-from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.genotypes.panel import Panel, evenly
 from gwas_mcei.outcome.design import Design, Working
 from gwas_mcei.outcome.kinship import DenseKinship
 from gwas_mcei.outcome.projection import Projection
 from gwas_mcei.outcome.reml import Spectrum, Variances
 from gwas_mcei.outcome.scores import Variants
+from gwas_mcei.outcome.screen import Screen, standardised
 from gwas_mcei.outcome.solvers.base import Columns, Problem, Solved
 from gwas_mcei.outcome.solvers.krylov import conjugate_gradients, lanczos_spectra
 from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
@@ -26,12 +27,29 @@ N_CALIBRATION, MOST_CALIBRATION, RATIO_ERROR = 12, 96, 0.01
 TOLERANCE, FORM_TOLERANCE = 3e-3, 3e-2
 
 
+# A lead variant is solved for if it explains this much, or if one copy of it in the kinship, such as a misplaced
+# marker, would take this share of its information.
+LEAD_SHARE, LEAD_LOSS, LEAST_LEAD_CHI_SQUARE = 0.05, 0.05, 20
+
+
+class Leads(NamedTuple):
+    """The strongest variant of some columns' groups, as (samples, variants) counts, and P times it."""
+
+    columns: np.ndarray
+    variants: np.ndarray
+    solved: np.ndarray
+
+    @classmethod
+    def none(cls, n_samples: int) -> "Leads":
+        return cls(np.empty(0, int), *np.empty((2, n_samples, 0), np.float32))
+
+
 @dataclass(frozen=True, eq=False)
 class IterativePrecision:
-    """P as `ratio` times an approximation A, but exact along the response: ratio (A - a a') + b b'.
+    """P as `ratio` times an approximation A, but exact along the columns of Y: ratio (A - a a') + b b'.
 
-    Here a = A y / sqrt(y' A y) and b = P y / sqrt(y' P y). So the more of the trait a variant explains, the less
-    its information depends on A.
+    Y is the response and any lead variant, a = A Y (Y' A Y)^-1/2 and b = P Y (Y' P Y)^-1/2. So the more of the trait a
+    variant explains, the less its information depends on A. The first column of b is P y / sqrt(total).
     """
 
     approximate: Projection
@@ -42,8 +60,11 @@ class IterativePrecision:
     total: float
 
     def times(self, values: np.ndarray) -> np.ndarray:
-        rest = self.approximate.times(values) - np.outer(self.approximate_along, self.approximate_along @ values)
-        return self.ratio * rest + np.outer(self.along, self.along @ values)
+        product = self.approximate.times(values)
+        product *= self.ratio
+        parts = np.vstack([-self.ratio * (self.approximate_along.T @ values), self.along.T @ values])
+        product += np.hstack([self.approximate_along, self.along]) @ parts
+        return product
 
     def diagonal(self) -> np.ndarray:
         return self.ratio * self.approximate.diagonal()
@@ -52,10 +73,13 @@ class IterativePrecision:
         return self.trace_ratio * self.approximate.trace(relatives)
 
     def operand(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.approximate.weights, np.column_stack([self.approximate.explained(), self.approximate_along])
+        return self.approximate.weights, np.hstack(
+            [self.along[:, 1:], self.approximate.explained(), self.approximate_along]
+        )
 
     def information(self, squares: np.ndarray, sums: np.ndarray, score: np.ndarray, variants: Variants) -> np.ndarray:
-        return self.ratio * (squares - np.einsum("vq,vq->v", sums, sums)) + score**2 / self.total
+        gained, lost = (np.einsum("vq,vq->v", part, part) for part in np.hsplit(sums, [self.along.shape[1] - 1]))
+        return self.ratio * (squares - lost) + score**2 / self.total + gained
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +89,7 @@ class IterativeSolution:
     residuals: np.ndarray
     ratios: np.ndarray
     trace_ratios: np.ndarray
+    leads: Leads
 
     @property
     def kinship(self) -> None:
@@ -77,11 +102,25 @@ class IterativeSolution:
             projected = design.approximate(problem.weights, problem.variances).times(added)
             residual -= projected @ np.linalg.lstsq(added.T @ projected, added.T @ residual, rcond=1e-9)[0]
         approximate = design.approximate(problem.weights, problem.variances, problem.basis)
-        rough, total = approximate.times(response[:, None])[:, 0], float(residual @ response)
-        along = rough / np.sqrt(rough @ response), residual / np.sqrt(total)
+        own, total = self.leads.columns == column, float(residual @ response)
+        known, solved = (
+            np.column_stack([first, rest[:, own]])
+            for first, rest in ((response, self.leads.variants), (residual, self.leads.solved))
+        )
+        along = _orthonormalised(known, approximate.times(known)), _orthonormalised(known, solved)
         precision = IterativePrecision(approximate, self.ratios[column], self.trace_ratios[column], *along, total)
         plain = replace(problem.variances, z=np.zeros(design.dimension))
         return Solved(residual, precision, design.approximate(problem.weights, plain, problem.basis))
+
+
+def _orthonormalised(known: np.ndarray, solved: np.ndarray) -> np.ndarray:
+    """Return M Y L^-T, where L L' = Y' M Y, given Y and M Y. A column that the others all but explain becomes 0."""
+    result = solved.copy()
+    for column in range(known.shape[1]):
+        result[:, column] -= result[:, :column] @ (known[:, column] @ result[:, :column])
+        size = known[:, column] @ result[:, column]
+        result[:, column] /= np.sqrt(size) if size > 1e-3 * known[:, column] @ solved[:, column] else np.inf
+    return result
 
 
 class IterativeSolver:
@@ -111,11 +150,29 @@ class IterativeSolver:
     def spread(self, design: Design) -> float:
         return 1.0
 
-    def finish(self, design: Design, parts: Sequence[Columns], order: np.ndarray) -> Steps[IterativeSolution]:
+    def finish(
+        self, design: Design, parts: Sequence[Columns], order: np.ndarray, screen: Screen | None
+    ) -> Steps[IterativeSolution]:
         leaves_out = len(order) > 1
-        solved = yield from together([self._solve(design, part, leaves_out) for part in parts])
-        residuals, ratios, trace_ratios = (np.hstack(each)[..., order] for each in zip(*solved, strict=True))
-        return IterativeSolution(residuals.astype(np.float32), ratios, trace_ratios)
+        fits: list[Steps] = [self._solve(design, part, leaves_out) for part in parts]
+        fits += [self._leads(design, part, screen) for part in parts if screen]
+        solved = yield from together(fits)
+        residuals, ratios, trace_ratios = (
+            np.hstack(each)[..., order] for each in zip(*solved[: len(parts)], strict=True)
+        )
+        leads = Leads(*(np.hstack(each) for each in zip(Leads.none(design.n), *solved[len(parts) :], strict=True)))
+        return IterativeSolution(residuals.astype(np.float32), ratios, trace_ratios, leads)
+
+    def _leads(self, design: Design, part: Columns, screen: Screen) -> Steps[Leads]:
+        variances, weights = part.variances, design.weights(part.fitted.T).T
+        loss = variances.genetic / variances.noise * weights[:, 0].sum() / self._panel.n_variants
+        least = LEAST_LEAD_CHI_SQUARE / design.n if loss > LEAD_LOSS else LEAD_SHARE
+        chosen = np.flatnonzero(np.isin(screen.lead_groups, part.left_out) & (screen.lead_shares > least))
+        groups, variants = screen.lead_groups[chosen], screen.leads(chosen)
+        own = weights[:, np.argmax(part.left_out == groups[:, None], axis=1)]
+        approximate = design.approximate(weights[:, 0], variances)
+        solved, _ = yield from conjugate_gradients(design, variances, own, approximate, variants, groups, TOLERANCE)
+        return Leads(groups, variants.astype(np.float32), solved.astype(np.float32))
 
     def _solve(self, design: Design, part: Columns, leaves_out: bool) -> Steps[tuple[np.ndarray, ...]]:
         weights, whole = design.weights(part.fitted[:, 0]), len(self._panel.groups.names)
@@ -130,7 +187,7 @@ class IterativeSolver:
         def ratio() -> Steps[float]:
             forms = np.empty((2, 0))
             for some in (slice(N_CALIBRATION), slice(N_CALIBRATION, None)):
-                variants = Chunk.of(self._calls[some], len(design.used)).dense().T[design.used].astype(np.float64)
+                variants = standardised(self._calls[some], design)
                 left_out = np.where(leaves_out, self._groups[some], whole)
                 solved, _ = yield from solve(variants, left_out, FORM_TOLERANCE)
                 forms = np.hstack([forms, np.sum(variants * [solved, approximate.times(variants)], axis=1)])
