@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gwas_mcei.results.ssf import export as export
     from gwas_mcei.simulate.cohort import simulate_cohort as simulate_cohort
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `gwas-mcei --help` imports no numerical library.
 _HOMES = {

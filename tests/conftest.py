@@ -49,5 +49,4 @@ def solver(request, monkeypatch):
     """Run a test with each of the mixed model's solvers."""
     if request.param == "iterative":
         monkeypatch.setattr("gwas_mcei.association.modelling.EXACT_SAMPLES", 0)
-        monkeypatch.setattr("gwas_mcei.association.modelling.EXACT_BYTES_PER_PAIR", 1e30)
     return request.param

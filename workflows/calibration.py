@@ -8,7 +8,7 @@ import tempfile
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,9 @@ import pandas as pd
 from scipy import special
 
 import gwas_mcei
-from gwas_mcei.genotypes.source import Genotypes
+from gwas_mcei.genotypes.packing import to_packed
+from gwas_mcei.genotypes.source import Genotypes, MemoryReader
+from gwas_mcei.simulate.crosses import cross_lines
 from gwas_mcei.simulate.traits import PlantedTraits, plant_traits
 
 METHODS = ("mcei", "lmm", "pca")
@@ -27,9 +29,9 @@ LD_BLOCK = 10
 COHORT = {"n_samples": 1000, "n_chromosomes": 10, "ld_block": LD_BLOCK}
 # Null variants are on the even chromosomes, and a few are too rare to test.
 NULL_SHARE = 0.43
-TRAITS_PER_SCAN = 100
-# With this memory the LMM is exact up to 4,300 samples. At 10,000 that would take an hour.
-RESOURCES: dict[str, Any] = {"threads": 1, "memory": "1G"}
+TRAITS_PER_SCAN, MOST_TRAITS = 100, 100
+BREEDING_MARKERS, CROSSES = 2000, 20
+RESOURCES: dict[str, Any] = {"threads": 1, "memory": "4G"}
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,18 @@ class Scenario:
 
     exposure: what the environment follows: ancestry, family, location, covariate (which the scan is given) or none.
     uneven_noise: whether the noise is three times as wide in the first population as in the others.
+    major: the share of the variance that one more locus explains.
+    misplaced: whether a copy of each causal variant lies on a null chromosome.
+    breeding: whether the samples are inbred lines from crosses with a common parent, typed at few markers.
     """
 
     cohort: Mapping[str, Any] = field(default_factory=dict)
     traits: Mapping[str, Any] = field(default_factory=dict)
     exposure: str = "ancestry"
     uneven_noise: bool = False
+    major: float = 0.0
+    misplaced: bool = False
+    breeding: bool = False
 
 
 SIBSHIPS = {"siblings": 0.8, "sibship_size": 4}
@@ -61,6 +69,12 @@ SCENARIOS = {
     "samples-50": Scenario({"n_samples": 50}),
     "samples-10000": Scenario({"n_samples": 10_000}),
     "relatives-4000": Scenario({**SIBSHIPS, "n_samples": 4000}, {"n_causal": 200}, exposure="family"),
+    "uneven-noise-4000": Scenario({"fst": 0.1, "n_samples": 4000}, uneven_noise=True),
+    "major": Scenario({"fst": 0.1}, exposure="none", major=0.6),
+    "major-4000": Scenario({"fst": 0.1, "n_samples": 4000}, exposure="none", major=0.6),
+    "misplaced": Scenario(misplaced=True),
+    "misplaced-4000": Scenario({"n_samples": 4000}, misplaced=True),
+    "breeding-4000": Scenario({"n_samples": 4000}, exposure="family", breeding=True),
     "prevalence-30": Scenario(traits={"prevalence": 0.3}),
     "prevalence-0.5": Scenario({"n_samples": 4000}, {"prevalence": 0.005}),
 }
@@ -74,7 +88,7 @@ def draw_exposure(
     if kind == "ancestry":
         return shares @ rng.normal(size=(shares.shape[1], n_traits))
     if kind == "family":
-        family, distinct = pd.factorize(ancestry["FID"])
+        family, distinct = pd.factorize(ancestry.get("family", ancestry["FID"]))
         return rng.normal(size=(len(distinct), n_traits))[family]
     if kind == "location":
         return np.sin(2 * np.pi * (ancestry[["location"]].to_numpy() + rng.random(n_traits)))
@@ -86,8 +100,45 @@ def draw_exposure(
     return None
 
 
-def tally(result: pd.DataFrame, null: np.ndarray, causal: pd.DataFrame, *, known_effects: bool) -> dict[str, float]:
-    """Return one trait's sums and counts over its tested variants."""
+def breeding_population(genotypes: Genotypes, rng: np.random.Generator) -> tuple[Genotypes, np.ndarray]:
+    """Return lines in place of the cohort's genotypes, and each line's cross."""
+    counts, chromosomes, cross = cross_lines(
+        rng, genotypes.n_samples, CROSSES, BREEDING_MARKERS, COHORT["n_chromosomes"]
+    )
+    variants = genotypes.variants.head(len(counts)).assign(
+        chromosome=chromosomes.astype(str), position=1000 * np.arange(len(counts)) + 1
+    )
+    return Genotypes(genotypes.samples, variants, MemoryReader(to_packed(counts))), cross
+
+
+def with_major_locus(planted: PlantedTraits, genotypes: Genotypes, share: float, seed: int) -> PlantedTraits:
+    """Add one common variant to each trait, with this share of its variance."""
+    names = planted.table.columns[2:]
+    major = plant_traits(genotypes, n_traits=len(names), n_causal=1, heritability=1, min_maf=0.2, seed=seed)
+    weights = [(planted, math.sqrt(1 - share)), (major, math.sqrt(share))]
+    values = sum(weight * part.table[names] for part, weight in weights)
+    causal = pd.concat(part.causal.assign(effect=weight * part.causal["effect"]) for part, weight in weights)
+    causal = causal.groupby(["trait", "row"], as_index=False)["effect"].sum()
+    return PlantedTraits(planted.table[["FID", "IID"]].join(values), causal, planted.null)
+
+
+def with_misplaced_copies(
+    planted: PlantedTraits, genotypes: Genotypes, rng: np.random.Generator
+) -> tuple[PlantedTraits, Genotypes]:
+    """Overwrite some null variants with copies of the causal ones. They are no longer counted as null."""
+    causal, calls = planted.causal["row"].unique(), genotypes.reader.read(np.arange(genotypes.n_variants))
+    places, null = rng.choice(np.flatnonzero(planted.null), len(causal), replace=False), planted.null.copy()
+    calls[places], null[places] = calls[causal], False
+    return replace(planted, null=null), replace(genotypes, reader=MemoryReader(calls))
+
+
+def tally(
+    result: pd.DataFrame, null: np.ndarray, carrying: np.ndarray, causal: pd.DataFrame, *, known_effects: bool
+) -> dict[str, float]:
+    """Return one trait's sums and counts over its tested variants.
+
+    Variants on the `carrying` chromosomes are null too, if no causal variant is in their LD block or the next.
+    """
     log_p = -np.log(10) * result["neg_log_10_p_value"].to_numpy(float)
     chi_square = special.ndtri_exp(log_p - np.log(2)) ** 2
     tested, rows = (result["status"] == "ok").to_numpy(), causal["row"].to_numpy()
@@ -97,12 +148,17 @@ def tally(result: pd.DataFrame, null: np.ndarray, causal: pd.DataFrame, *, known
     # A variant's estimate includes the effects of its LD neighbours, so only isolated ones have a known target.
     gaps = np.diff(rows, prepend=-LD_BLOCK, append=len(result) + LD_BLOCK) >= LD_BLOCK
     isolated = rows[gaps[:-1] & gaps[1:] & tested[rows] & known_effects]
+    beside = carrying & tested
+    beside[np.add.outer(rows, np.arange(-LD_BLOCK, LD_BLOCK + 1)).clip(0, len(result) - 1)] = False
     null, rows = null & tested, rows[tested[rows]]
     return {
         "null": null.sum(),
         "null_chi_square": chi_square[null].sum(),
         "null_covered": covered[null].sum(),
         **{f"below_{level}": (log_p[null] < np.log(level)).sum() for level in LEVELS},
+        "beside": beside.sum(),
+        "beside_chi_square": chi_square[beside].sum(),
+        "beside_below": (log_p[beside] < np.log(LEVELS[-1])).sum(),
         "causal": len(rows),
         "causal_chi_square": chi_square[rows].sum(),
         "isolated": len(isolated),
@@ -137,6 +193,11 @@ def summarise(tallies: pd.DataFrame, n_shared: int) -> dict[str, str]:
     for level in LEVELS:
         interval = excess(tallies[f"below_{level}"].to_numpy(), tallies["null"].to_numpy(), level)
         cells[f"p < 1e{math.log10(level):.0f}"] = "{:.2f} ({:.2f} to {:.2f})".format(*interval)
+    cells["beside: mean χ²"] = cells["beside: p < 1e-5"] = "-"
+    if total["beside"]:
+        interval = excess(tallies["beside_below"].to_numpy(), tallies["beside"].to_numpy(), LEVELS[-1])
+        cells["beside: mean χ²"] = f"{ratio(total, 'beside_chi_square', 'beside'):.3f}"
+        cells["beside: p < 1e-5"] = "{:.2f} ({:.2f} to {:.2f})".format(*interval)
     cells["null coverage"] = f"{ratio(total, 'null_covered', 'null'):.1%}"
     cells["causal coverage"] = f"{ratio(total, 'isolated_covered', 'isolated'):.1%}" if total["isolated"] else "-"
     cells["power"] = f"{ratio(shared, 'causal_chi_square', 'causal') / ratio(shared, 'null_chi_square', 'null'):.2f}"
@@ -144,7 +205,13 @@ def summarise(tallies: pd.DataFrame, n_shared: int) -> dict[str, str]:
 
 
 def scan_traits(
-    genotypes: Genotypes, planted: PlantedTraits, n_traits: int, *, known_effects: bool, **options: Any
+    genotypes: Genotypes,
+    planted: PlantedTraits,
+    carrying: np.ndarray,
+    n_traits: int,
+    *,
+    known_effects: bool,
+    **options: Any,
 ) -> pd.DataFrame:
     """Scan the first traits with default options, and return a row of tallies for each."""
     names, causal, tallies = planted.table.columns[2 : 2 + n_traits], planted.causal.groupby("trait"), []
@@ -153,7 +220,8 @@ def scan_traits(
         results = gwas_mcei.scan(genotypes, pheno=planted.table[["FID", "IID", *batch]], **RESOURCES, **options).results
         # A trait that the scan gave up on is a KeyError here: dropping it would flatter the method.
         tallies += [
-            tally(results[name], planted.null, causal.get_group(name), known_effects=known_effects) for name in batch
+            tally(results[name], planted.null, carrying, causal.get_group(name), known_effects=known_effects)
+            for name in batch
         ]
     return pd.DataFrame(tallies)
 
@@ -163,13 +231,16 @@ def run_scenario(name: str, arguments: argparse.Namespace) -> list[dict[str, str
     scenario = SCENARIOS[name]
     rng = np.random.default_rng([arguments.seed, zlib.crc32(name.encode())])
     cohort_seed, trait_seed = rng.integers(2**31, size=2).tolist()
-    n_traits = max(2, math.ceil(arguments.null_tests / (NULL_SHARE * arguments.variants)))
+    n_variants = BREEDING_MARKERS if scenario.breeding else arguments.variants
+    n_traits = int(np.clip(math.ceil(arguments.null_tests / (NULL_SHARE * n_variants)), 2, MOST_TRAITS))
     n_shared = max(2, math.ceil(n_traits * arguments.baseline_share))
-    design: dict[str, Any] = {**COHORT, "n_variants": arguments.variants, **scenario.cohort}
+    design: dict[str, Any] = {**COHORT, "n_variants": n_variants, **scenario.cohort}
     design["n_samples"] = min(design["n_samples"], arguments.max_samples)
     with tempfile.TemporaryDirectory() as folder:
         cohort = gwas_mcei.simulate_cohort(Path(folder, name), seed=cohort_seed, **design)
         genotypes = gwas_mcei.open_genotypes(cohort.prefix)
+        if scenario.breeding:
+            genotypes, cohort.ancestry["family"] = breeding_population(genotypes, rng)
         exposure = draw_exposure(scenario.exposure, cohort.ancestry, genotypes, n_traits, rng)
         noise_scale = 1 + 2 * cohort.ancestry["pop1"].to_numpy() if scenario.uneven_noise else None
         planted = plant_traits(
@@ -180,12 +251,19 @@ def run_scenario(name: str, arguments: argparse.Namespace) -> list[dict[str, str
             seed=trait_seed,
             **scenario.traits,
         )
+        # Where LD spans whole chromosomes, or every variant is causal, nothing beside a cause is null.
+        separable = not scenario.breeding and scenario.traits.get("n_causal", 0) is not None
+        carrying = ~planted.null & separable
+        if scenario.major:
+            planted = with_major_locus(planted, genotypes, scenario.major, trait_seed + 1)
+        if scenario.misplaced:
+            planted, genotypes = with_misplaced_copies(planted, genotypes, rng)
         covar = cohort.ancestry[["FID", "IID"]].assign(score=exposure) if scenario.exposure == "covariate" else None
-        known_effects = "prevalence" not in scenario.traits and scenario.traits.get("n_causal", 0) is not None
+        known_effects = "prevalence" not in scenario.traits and separable
         rows = []
         for method in arguments.methods:
             options = {"known_effects": known_effects, "covar": covar, "method": method, "seed": arguments.seed}
-            tallies = scan_traits(genotypes, planted, n_traits if method == "mcei" else n_shared, **options)
+            tallies = scan_traits(genotypes, planted, carrying, n_traits if method == "mcei" else n_shared, **options)
             rows.append({"scenario": name, "method": method, **summarise(tallies, n_shared)})
             print(*rows[-1].values(), sep=" | ", file=sys.stderr, flush=True)
     return rows

@@ -62,7 +62,7 @@ def fit(
             output.check_room([MODEL_RECORD])
         with open_study(genotypes, options, given) as study:
             with study.reading_tables():
-                tables = read_tables(study.genotypes, options) if has_traits else None
+                tables = read_tables(study.genotypes, study.kinds, options) if has_traits else None
             fitted, _ = fit_model(study, tables, given, workspace, is_scan=False)
         save_record(fitted.record, fitted.folder / MODEL_RECORD)
         if output is None:
@@ -96,7 +96,7 @@ def scan(
                     _saved_traits(given, options),
                 )
             else:
-                saved, tables = None, read_tables(study.genotypes, options)
+                saved, tables = None, read_tables(study.genotypes, study.kinds, options)
                 names = [trait.name for trait in tables.traits]
             labels = None
             if options.labels is not None:

@@ -39,6 +39,9 @@ class Model:
     keeper: Any = None
     _kinships: dict[str, KinshipSource] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        return f"<Model of {len(self.cohort.iid):,} samples and {len(self.traits):,} traits in {self.folder}>"
+
     @property
     def method(self) -> str:
         return self.record["options"]["method"]

@@ -15,7 +15,8 @@ from gwas_mcei.results.files import STATUSES, Statistics
 USED, WEIGHT, SQUARED_RESIDUAL, RESIDUAL, COPIES = range(N_FIXED := 5)
 N_SQUARED = 3
 COLLINEAR = 1e-4
-LEAST_CALLED_FACTOR = 0.05
+# With more calls than this share, those samples' variance cannot be much above the whole trait's.
+PARTLY_CALLED, LEAST_CALLED_FACTOR = 0.95, 0.05
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Thresholds:
 class TraitTest:
     """One trait's test for one group of variants. It travels to wherever the blocks are.
 
-    samples: the number of each of the trait's samples in the file, or -1. n_carriers: those there with the chromosome.
+    samples: the number of each of the trait's samples in the file. n_carriers: those with the chromosome.
     weight, squared_residual: those columns' sums over all of the trait's samples.
     scatter: the variance of the squared residuals about what the weights predict, over their squared mean.
     """
@@ -60,10 +61,10 @@ def prepare_test(
     n_in_file: int,
 ) -> tuple[TraitTest, np.ndarray]:
     """Return the test and its operand, which has a row for each of the file's samples."""
-    (weights, own), squares, present = null.precision.operand(), null.residual**2, samples >= 0
+    (weights, own), squares = null.precision.operand(), null.residual**2
     columns = np.column_stack([np.ones(len(samples)), weights, squares, null.residual, copies, *tallies.values(), own])
     operand = np.zeros((n_in_file, columns.shape[1]))
-    operand[samples[present]] = columns if present.all() else columns[present]
+    operand[samples] = columns
     test = TraitTest(
         null,
         tails,
@@ -71,7 +72,7 @@ def prepare_test(
         unit,
         samples,
         n_in_file,
-        int(np.count_nonzero(copies[present])),
+        int(np.count_nonzero(copies)),
         max(int(copies.max()), 1),
         weights.sum(),
         squares.sum(),
@@ -143,15 +144,13 @@ def _called_factor(test: TraitTest, called: np.ndarray, explained: np.ndarray) -
     n, whole = np.rint(called[:, USED]), len(test.samples)
     observed = (called[:, SQUARED_RESIDUAL] - called[:, RESIDUAL] ** 2 / n) / test.squared_residual
     factor = (observed - explained) / (called[:, WEIGHT] / test.weight * (1 - explained).clip(1e-12))
-    # The floor keeps rounding, and a few missing calls, from ever counting as evidence.
-    chance = max(test.scatter, 2) * (1 / n - 1 / whole) + 1e-5 / (1 - explained).clip(1e-12) ** 2
-    return np.where(n < whole, beyond_chance(factor, chance).clip(LEAST_CALLED_FACTOR), 1)
+    chance = max(test.scatter, 2) * (1 / n - 1 / whole)
+    return np.where(n < PARTLY_CALLED * whole, beyond_chance(factor, chance).clip(LEAST_CALLED_FACTOR), 1)
 
 
 def _variants(test: TraitTest, block: np.ndarray, rows: np.ndarray, mean: np.ndarray) -> Variants:
     def decode(some: np.ndarray) -> np.ndarray:
         values = to_dense(block[rows[some]], test.n_in_file).take(test.samples, axis=1)
-        values[:, test.samples < 0] = np.nan
         values -= mean[rows[some], None].astype(np.float32)
         return values
 

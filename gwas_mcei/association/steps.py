@@ -161,7 +161,7 @@ def fit_model(
         tables = tables.of_samples(samples, kept)
         key += [tables.covariates.names, tables.covariates.values, tables.kinship, tables.kinship_rows]
         key += [part for trait in tables.traits for part in (trait.name, trait.binary, trait.values)]
-        sample_counts["missing_covariate"] = int(np.isnan(tables.covariates.values).any(axis=1).sum())
+        sample_counts["missing_covariate"] = int(np.sum(~tables.covariates.complete))
     folder = workspace.stage_folder("fit", digest(*key))
     tested = (
         genotypes.variants[["chromosome", "position"]][np.isin(study.kinds, (AUTOSOME, UNPLACED))] if is_scan else None

@@ -35,7 +35,7 @@ class Prepared(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LoadedTrait:
-    """A null model, and its samples' numbers in the genotypes, or -1. With `relatives` its test is robust."""
+    """A null model, and its samples' numbers in the genotypes. With `relatives` its test is robust."""
 
     null: NullModel
     samples: np.ndarray

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gwas_mcei.association.options import Options
+from gwas_mcei.association.ploidy import clean_calls
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.chromosomes import AUTOSOME, UNPLACED
 from gwas_mcei.genotypes.runtime import Runtime
@@ -129,7 +130,7 @@ def model_rows(genotypes: Genotypes, kinds: np.ndarray, allowed: np.ndarray) -> 
     return np.flatnonzero(usable & (kinds == (AUTOSOME if (usable & (kinds == AUTOSOME)).any() else UNPLACED)))
 
 
-def read_tables(genotypes: Genotypes, options: Options) -> Tables:
+def read_tables(genotypes: Genotypes, kinds: np.ndarray, options: Options) -> Tables:
     """Read the tables against all of the genotypes' samples."""
     traits, skipped = load_traits(
         as_source(options.pheno),
@@ -149,12 +150,12 @@ def read_tables(genotypes: Genotypes, options: Options) -> Tables:
     )
     if options.condition is not None and (names := names_in(options.condition, pd.Index(genotypes.variants["id"]))):
         rows = find_variants(genotypes.variants, names, option="--condition")
-        counts = genotypes.dense(rows).astype(np.float64)
+        sex = genotypes.samples["sex"].to_numpy()
+        counts = np.vstack([clean_calls(genotypes.dense(row[None]), kinds[row], sex)[0] for row in rows])
         if genotypes.variants["multiallelic"].iloc[rows].any() or np.isnan(counts).all(axis=1).any():
             raise InputError("--condition: a named variant is multiallelic or has no calls")
-        counts = np.where(np.isnan(counts), np.nanmean(counts, axis=1, keepdims=True), counts)
         ids = genotypes.variants["id"].iloc[rows]
-        covariates = Covariates((*covariates.names, *ids), np.column_stack([covariates.values, counts.T]))
+        covariates = Covariates((*covariates.names, *ids), np.column_stack([covariates.values, counts.T]), len(rows))
     kinship, kinship_rows = None, np.zeros(genotypes.n_samples, int)
     if options.kinship is not None:
         from gwas_mcei.genotypes.kinship_files import read_kinship

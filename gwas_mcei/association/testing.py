@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 BLOCK_VARIANTS, BLOCK_SUMS = 4096, 1 << 19
 MOST_TRAITS_PER_PASS = 32
-# Fitted samples that the genotypes lack count as missing calls, up to this share of a trait's.
+# Fitted samples that the genotypes lack are taken out of the model, up to this share of a trait's, or of its cases.
 MOST_ABSENT = 0.05
 RESULT_BYTES, WAVE_BYTES = 100, 1 << 27
 
@@ -94,18 +94,21 @@ def _working_bytes(testing: Testing, entry: Record) -> int:
 
 def _load(testing: Testing, name: str) -> LoadedTrait:
     null, cohort = testing.model.null(name), testing.model.cohort
-    used = null.design.used
-    samples = testing.places[used]
-    if (absent := int(np.sum(samples < 0))) > MOST_ABSENT * len(samples):
-        example = cohort.iid[np.flatnonzero(used)[samples.argmin()]]
-        raise InputError(
-            f"the genotypes lack {absent:,} of the samples that {name} was fitted on, such as {example}, which is over "
-            f"{MOST_ABSENT:.0%}; fit again with --keep naming the samples that both files have"
-        )
-    if absent:
-        log.warning("%s: the genotypes lack %d of its fitted samples, whose calls count as missing", name, absent)
-    sex = np.where(samples < 0, cohort.sex[used], testing.sex[samples])
-    return LoadedTrait(null, samples, sex, cohort.relatives.among(used) if testing.model.method == "mcei" else None)
+    design = null.design
+    if not (present := testing.places[design.used] >= 0).all():
+        for label, members in {"samples": np.ones(design.n, bool), **design.family.tallies(design.values)}.items():
+            if (absent := int(np.sum(members & ~present))) > max(MOST_ABSENT * members.sum(), 1):
+                example = cohort.iid[np.flatnonzero(design.used)[np.argmax(members & ~present)]]
+                raise InputError(
+                    f"the genotypes lack {absent:,} of the {label.removeprefix('n_')} that {name} was fitted on, such as "
+                    f"{example}, which is over {MOST_ABSENT:.0%}; fit again with --keep naming the samples that both "
+                    "files have"
+                )
+        log.warning("%s: the genotypes lack %d of its fitted samples, which are left out", name, np.sum(~present))
+        null = null.among(present)
+    samples = testing.places[used := null.design.used]
+    relatives = cohort.relatives.among(used) if testing.model.method == "mcei" else None
+    return LoadedTrait(null, samples, testing.sex[samples], relatives)
 
 
 def _test_batch(

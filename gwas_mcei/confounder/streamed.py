@@ -1,5 +1,6 @@
 """The scan's default confounder: the linear MCLBO, with alpha chosen on held-out samples and chromosomes."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from gwas_mcei.confounder.subspace import Ascent, Components, best_components, t
 from gwas_mcei.genotypes.panel import Panel
 from gwas_mcei.genotypes.products import LANES
 
+log = logging.getLogger(__name__)
+
 SPARE_DIRECTIONS = 16
 MOST_HELD_OUT = 1000
 N_ALPHAS = 60
@@ -20,6 +23,7 @@ LEAST_TOLERANCE = 1e-5
 LEAST_SHARE = 0.15
 # The fit has settled when an epoch raises no kept eigenvalue by more than this share.
 SETTLED, SETTLED_FOR_PCA = 0.1, 0.002
+MOST_EPOCHS = 20
 NO_SAMPLES = np.empty(0, int)
 
 
@@ -51,7 +55,7 @@ def fit_confounder(panel: Panel, *, max_dimension: int = 32, seed: int = 0) -> C
         spectra.append(components.eigenvalues)
         # Passes are cheaper with fewer columns, so only those well above the threshold, and a few more, go on.
         wanted = np.sum(components.eigenvalues > 1.15 * threshold) + SPARE_DIRECTIONS
-        if _settled(history, max(dimension, 1), SETTLED) or not ascent.advance(LANES * int(np.ceil(wanted / LANES))):
+        if _settled(history, max(dimension, 1), SETTLED) or not _advance(ascent, LANES * int(np.ceil(wanted / LANES))):
             break
     noise_variance = best_noise_variance(shared.eigenvalues, threshold, panel.n_variants)
     bounds = [linear_bound(eigenvalues, threshold, noise_variance, panel.n_variants) for eigenvalues in spectra]
@@ -75,11 +79,18 @@ def principal_components(panel: Panel, *, dimension: int = 10, seed: int = 0) ->
     width = dimension + SPARE_DIRECTIONS
     ascent = Ascent(panel, width, NO_SAMPLES, np.random.default_rng(seed))
     history = [ascent.components.eigenvalues]
-    while not _settled(history, dimension, SETTLED_FOR_PCA) and ascent.advance(width):
+    while not _settled(history, dimension, SETTLED_FOR_PCA) and _advance(ascent, width):
         history.append(ascent.components.eigenvalues)
     components = ascent.components
     z = standardise_z(components.codes[:, :dimension])
     return Confounder(z, components.eigenvalues[:dimension], np.ones(z.shape[1]), panel.n_variants)
+
+
+def _advance(ascent: Ascent, n_leading: int) -> bool:
+    if ascent.n_epochs < MOST_EPOCHS:
+        return ascent.advance(n_leading)
+    log.warning("The last components of z had not settled after %d epochs; the leading ones settle first", MOST_EPOCHS)
+    return False
 
 
 def _settled(history: list[np.ndarray], dimension: int, tolerance: float) -> bool:

@@ -15,7 +15,6 @@ from gwas_mcei.genotypes.products import Digits
 
 # The first epoch's minibatches end at these shares of the variants.
 MINIBATCH_ENDS = (1 / 8, 1 / 4, 1 / 2)
-MOST_EPOCHS = 8
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,14 @@ class Ascent:
         self._steps = [take_step(panel, start, held_out)]
         self.components = best_components(panel, self._steps, width)
 
+    @property
+    def n_epochs(self) -> int:
+        return len(self._steps)
+
     def advance(self, n_leading: int) -> bool:
         """Make an epoch that improves the leading components, and return whether there was room to."""
         directions = new_directions(self.components.codes[:, :n_leading], self._steps, self._held_out)
-        if not directions.shape[1] or len(self._steps) == MOST_EPOCHS:
+        if not directions.shape[1]:
             return False
         self._steps.append(take_step(self._panel, directions, self._held_out))
         self.components = best_components(self._panel, self._steps, self._width)

@@ -1,6 +1,6 @@
 """One trait on its own samples, and the weighted linear problem that stands for it near a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +25,7 @@ class Design:
     used: the mask of the cohort's samples that the other arrays cover.
     values: in units of `unit`.
     noise_weights: each sample's inverse noise variance, relative to the others'.
-    basis: `n_covariates` orthogonal columns, the intercept first; then z, less what they explain of it.
+    basis: `n_covariates` columns, the intercept first; then z, less what they explain of it.
     kinship_weights: under which z z' is the part of the kinship that z spans.
     """
 
@@ -75,6 +75,14 @@ class Design:
         along_z = variances.z + variances.genetic * self.kinship_weights
         priors = self.prior_variances(along_z, basis.shape[1] - self.basis.shape[1])
         return Projection.of(1 / (variances.genetic + variances.noise / weights), basis, priors)
+
+    def among(self, kept: np.ndarray) -> "Design":
+        """Return the design within a mask of its own samples."""
+        used = self.used.copy()
+        used[self.used] = kept
+        return replace(
+            self, used=used, values=self.values[kept], noise_weights=self.noise_weights[kept], basis=self.basis[kept]
+        )
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         """Return (samples, columns) values with a row for each of the cohort's samples, 0 for the unused."""
@@ -127,7 +135,7 @@ def _orthonormal(columns: np.ndarray) -> np.ndarray:
 
 def samples_used(trait: Trait, covariates: Covariates) -> np.ndarray:
     """Return which samples have the trait and every covariate."""
-    return ~np.isnan(trait.values) & ~np.isnan(covariates.values).any(axis=1)
+    return ~np.isnan(trait.values) & covariates.complete
 
 
 def prepare_design(

@@ -1,6 +1,6 @@
 """A trait's fitted null model, and its solution for the test of one group of variants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,19 @@ class NullModel:
     solution: Solution
     summary: dict[str, Any]
 
+    def among(self, kept: np.ndarray) -> "NullModel":
+        """Return the model without a few of its samples, and with the same variances."""
+        fitted = self.fitted[kept] if len(self.fitted) == len(kept) else self.fitted
+        solution = self.solution.among(kept, [self._problem(column) for column in range(len(self.variances))])
+        return replace(
+            self, design=self.design.among(kept), responses=self.responses[kept], fitted=fitted, solution=solution
+        )
+
+    def _problem(self, column: int) -> Problem:
+        design, response = self.design, self.responses[:, column].astype(np.float64)
+        fitted = self.fitted[:, column] + np.zeros(design.n)
+        return Problem(design, column, self.variances[column], response, fitted, design.basis, 0.0)
+
     def solve(
         self,
         group: int,
@@ -45,17 +58,10 @@ class NullModel:
 
         With `relatives`, the scale follows the residuals where they contradict the model.
         """
-        design, family, column = self.design, self.design.family, min(group, len(self.variances) - 1)
-        variances, response = self.variances[column], self.responses[:, column].astype(np.float64)
-        fitted, basis, shift = self.fitted[:, column] + np.zeros(design.n), design.basis, np.zeros(design.n)
+        design, family, problem = self.design, self.design.family, self._problem(min(group, len(self.variances) - 1))
         if extra is not None and (added := _new_part(design, extra)).size:
-            basis, fixed = np.column_stack([basis, added]), np.column_stack([design.covariates, added])
-            if not family.linear:
-                moved = family.regress(design.values, fixed, fitted, np.full(fixed.shape[1], np.inf)).fitted
-                response += design.linearised(moved, 0).response - design.linearised(fitted, 0).response
-                fitted, shift = moved, family.score(design.values, moved) - family.score(design.values, fitted)
-        weights = design.weights(fitted)
-        problem = Problem(design, column, variances, response, weights, basis, shift)
+            problem = _with_covariates(problem, added)
+        variances, response, basis = problem.variances, problem.response, problem.basis
         residual, precision, plain = self.solution.solve(problem, kinship)
         is_fixed = np.isinf(design.prior_variances(variances.z, basis.shape[1] - design.basis.shape[1]))
         total, freedom = float(residual @ response), design.n - int(np.count_nonzero(basis[:, is_fixed].any(axis=0)))
@@ -63,8 +69,8 @@ class NullModel:
         sharing = Sharing.of(precision, relatives, scaled=family.linear) if relatives else None
         return GroupNull(
             design.values,
-            fitted,
-            weights / variances.noise,
+            problem.fitted,
+            problem.weights / variances.noise,
             design.covariates,
             response,
             residual,
@@ -77,8 +83,24 @@ class NullModel:
         )
 
 
+def _with_covariates(problem: Problem, added: np.ndarray) -> Problem:
+    """Add covariates, and linearise again where they move the weights, as sex does for a disease of one sex."""
+    design, family, fitted = problem.design, problem.design.family, problem.fitted
+    fixed = np.column_stack([design.covariates, added])
+    moved = family.regress(design.values, fixed, fitted, np.full(fixed.shape[1], np.inf)).fitted
+    return replace(
+        problem,
+        response=problem.response + design.linearised(moved, 0).response - design.linearised(fitted, 0).response,
+        fitted=moved,
+        basis=np.column_stack([design.basis, added]),
+        shift=family.score(design.values, moved) - family.score(design.values, fitted),
+    )
+
+
 def _new_part(design: Design, extra: np.ndarray) -> np.ndarray:
     """Return unit-variance columns for what `extra` adds to the covariates."""
     covariates = design.covariates
-    axes, sizes, _ = np.linalg.svd(extra - covariates @ (covariates.T @ extra) / design.n, full_matrices=False)
+    axes, sizes, _ = np.linalg.svd(
+        extra - covariates @ np.linalg.lstsq(covariates, extra, rcond=None)[0], full_matrices=False
+    )
     return axes[:, sizes > 1e-4] * np.sqrt(design.n)

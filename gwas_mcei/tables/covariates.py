@@ -25,10 +25,19 @@ _FORMATTED_NUMBER = r"^[$€£]?[+-]?\d[\d.,'\s]*[%€]?$"
 
 @dataclass(frozen=True, eq=False)
 class Covariates:
-    """(samples, columns) float64 values with no intercept. A sample that lacks any covariate has a row of NaN."""
+    """(samples, columns) float64 values with no intercept. A sample that lacks any covariate has a row of NaN.
+
+    The last `n_variants` columns are variants to condition on. There, a missing call leaves no sample out.
+    """
 
     names: tuple[str, ...]
     values: np.ndarray
+    n_variants: int = 0
+
+    @property
+    def complete(self) -> np.ndarray:
+        """Return which samples have every covariate."""
+        return ~np.isnan(self.values[:, : len(self.names) - self.n_variants]).any(axis=1)
 
 
 def load_covariates(
@@ -91,8 +100,11 @@ def covariate_basis(covariates: Covariates, used: np.ndarray) -> tuple[np.ndarra
     each other, the later is dropped.
     """
     values = covariates.values[used]
-    if np.isnan(values).any():
+    if not covariates.complete[used].all():
         raise ValueError("a used sample lacks a covariate")
+    # A missing call takes the mean of these samples, as it does when the variant is tested.
+    missing = np.isnan(values)
+    values = np.where(missing, np.nansum(values, axis=0) / np.maximum(np.sum(~missing, axis=0), 1), values)
     if not len(values):
         return np.empty((0, 0)), list(covariates.names)
     spread = np.ptp(values, axis=0)

@@ -8,13 +8,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gwas_mcei
 from gwas_mcei.cli.main import main
 from gwas_mcei.files.publishing import open_output
 from gwas_mcei.results.folder import SCAN
-from tests.cohorts import assert_same
+from tests.cohorts import table
 from tests.folders import contents
 
 
@@ -156,4 +157,18 @@ def test_a_version_1_model_still_gives_its_results(tmp_path):
     found = gwas_mcei.scan(tmp_path / "cohort", model=tmp_path / "model")
     assert [trait["solver"] for trait in found.run["traits"].values()] == ["iterative", "iterative", "exact"]
     for trait, results in found.results.items():
-        assert_same(results, gwas_mcei.read_results(tmp_path / f"{trait}.parquet"), 1e-3)
+        earlier = gwas_mcei.read_results(tmp_path / f"{trait}.parquet")
+        assert results[["snp", "status", "n"]].equals(earlier[["snp", "status", "n"]])
+        # The model is the same; the test no longer widens its errors without evidence.
+        assert (results["beta"] - earlier["beta"]).abs().div(earlier["standard_error"]).quantile(0.9) < 0.03
+        assert (results["standard_error"] / earlier["standard_error"]).median() == pytest.approx(1, abs=0.03)
+        assert results["neg_log_10_p_value"].corr(earlier["neg_log_10_p_value"]) > 0.98
+    warned = [text.split(":")[0] for text in found.run["warnings"] if "fit the model again" in text]
+    assert warned == ["trait", "disease"]
+    again = gwas_mcei.fit(
+        tmp_path / "cohort",
+        model=tmp_path / "model",
+        pheno=table(gwas_mcei.open_genotypes(tmp_path / "cohort"), y=np.arange(120) % 7),
+    )
+    assert again.record["format_version"] == 2
+    assert again.confounders.equals(gwas_mcei.load_model(tmp_path / "model").confounders)

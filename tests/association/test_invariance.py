@@ -96,8 +96,8 @@ def test_a_model_of_other_people_is_refused(small, tmp_path):
     swapped.samples[["fid", "iid"]] = genotypes.samples[["fid", "iid"]]
     with pytest.raises(gwas_mcei.InputError, match="other calls"):
         gwas_mcei.scan(swapped, model=model)
-    with pytest.raises(gwas_mcei.InputError, match="lack 2 of the samples"):
-        gwas_mcei.scan(genotypes.select_samples(np.arange(400)), model=model)
+    with pytest.raises(gwas_mcei.InputError, match="lack 22 of the samples"):
+        gwas_mcei.scan(genotypes.select_samples(np.arange(380)), model=model)
     with pytest.raises(gwas_mcei.InputError, match="--covar cannot change the model"):
         gwas_mcei.scan(genotypes, model=model, covar=small.covar)
     genotypes.variants["position"] += 1  # As in another genome build; `swapped` shares the table.

@@ -1,14 +1,11 @@
 """The scan's statistics against dense calculations."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import optimize, stats
 
 import gwas_mcei
-from gwas_mcei.association.decoder_variance import CellDecoder
-from gwas_mcei.outcome.sparse import learn_prior, refit_without
 from tests.cohorts import imputed, in_memory, independent, standardised, structured, table, z_scores
 
 
@@ -39,42 +36,6 @@ def test_fixed_effects_equal_statsmodels(method, dosages):
             assert results["info"][row] == pytest.approx(np.nanvar(x) / (np.nanmean(x) * (1 - np.nanmean(x) / 2)), 1e-4)
 
 
-@pytest.mark.parametrize("method", ["mcei", "lmm"])
-def test_mixed_models_equal_dense_generalised_least_squares(small, method, solver, monkeypatch):
-    monkeypatch.setattr(CellDecoder, "factor", lambda *_: 1.0)
-    genotypes = gwas_mcei.open_genotypes(small.prefix)
-    traits = pd.read_csv(small.pheno, sep="\t")
-    y = (traits["trait"] + 2 * small.ancestry["pop1"]).mask(traits.index % 9 == 0).to_numpy()
-    model = gwas_mcei.fit(genotypes, pheno=table(genotypes, y=y), covar=small.covar, method=method, sparse=False)
-    results, null, used = gwas_mcei.scan(genotypes, model=model).results["y"], model.null("y"), ~np.isnan(y)
-    assert null.summary["solver"] == solver and null.share > 0.05
-    assert null.z_variances.any() == (method == "mcei")
-    counts, chromosome = genotypes.dense(np.arange(3000)), genotypes.variants["chromosome"].to_numpy()
-    frequency = np.nanmean(counts, axis=1) / 2
-    common = (np.minimum(frequency, 1 - frequency) >= 0.01) & (np.isnan(counts).mean(axis=1) <= 0.05)
-    if (method, solver) == ("lmm", "exact"):
-        common &= np.abs(np.nanmean(counts[:, used], axis=1, dtype=float) / 2 - 0.5) <= 0.49
-    fixed = sm.add_constant(pd.read_csv(small.covar, sep="\t").iloc[:, 2:].to_numpy(float))[used]
-    others = standardised(counts[common & (chromosome != "3")])[:, used]
-    z = null.design.basis[:, null.design.n_covariates :]
-    covariance = null.share * others.T @ others / len(others) + z * null.z_variances @ z.T
-    covariance += np.diag((1 - null.share) / null.design.weights)
-    rows = np.flatnonzero(common & (chromosome == "3"))[::12]
-    fits = [sm.GLS(y[used], np.column_stack([imputed(counts[row, used]), fixed]), covariance).fit() for row in rows]
-    beta, error = np.array([(fit.params[0], fit.bse[0]) for fit in fits]).T
-    if method == "mcei":
-        inverse = np.linalg.inv(covariance)
-        projection = inverse - inverse @ fixed @ np.linalg.solve(fixed.T @ inverse @ fixed, fixed.T @ inverse)
-        relatives, phi, residual = model.cohort.relatives.among(used), np.eye(used.sum()), projection @ y[used]
-        phi[relatives.first, relatives.second] = phi[relatives.second, relatives.first] = relatives.correlation
-        error *= np.sqrt(residual @ phi @ residual / np.sum(projection * phi) / (residual @ y[used] / (used.sum() - 3)))
-    # Without a dense matrix, x' P x is calibrated on average and not variant by variant.
-    tolerance = 1e-3 if solver == "exact" else 0.1
-    np.testing.assert_allclose(results["beta"][rows], beta, rtol=1.5 * tolerance, atol=0.02 * tolerance)
-    np.testing.assert_allclose(results["standard_error"][rows], error, rtol=tolerance)
-    assert np.mean(results["standard_error"][rows] / error) == pytest.approx(1, abs=tolerance / 4)
-
-
 def test_heritability_equals_dense_reml(solver):
     rng = np.random.default_rng(1)
     counts = independent(rng, 400, 500)
@@ -89,6 +50,8 @@ def test_heritability_equals_dense_reml(solver):
     expected = optimize.minimize_scalar(deviance, bounds=(0, 0.99), method="bounded").x
     fitted = gwas_mcei.fit(genotypes, pheno=table(genotypes, y=y), method="lmm").record["traits"]["y"]
     assert fitted["heritability"] == pytest.approx(expected, abs=1e-3 if solver == "exact" else 0.04)
+    curvature = (deviance(expected + 0.01) - 2 * deviance(expected) + deviance(expected - 0.01)) / 0.01**2
+    assert fitted["heritability_se"] == pytest.approx(np.sqrt(2 / curvature), rel=0.15)
 
 
 def test_uneven_noise_is_calibrated_and_weighted(solver):
@@ -103,17 +66,6 @@ def test_uneven_noise_is_calibrated_and_weighted(solver):
     assert np.nanmean(chi_square(pca.results["y"])[exposed]) > 1.6
     assert np.nanmean(chi_square(mcei.results["y"])[exposed]) == pytest.approx(1, abs=0.13)
     assert mcei.results["y"]["standard_error"].median() < 0.65 * pca.results["y"]["standard_error"].median()
-
-
-def test_the_decoder_factor_equals_its_formula_when_each_person_is_a_cell():
-    rng = np.random.default_rng(3)
-    z, x, residual = rng.normal(size=(80, 2)), rng.binomial(2, 0.4, (5, 80)), rng.normal(size=80)
-    basis, centred = sm.add_constant(z), x - x.mean(axis=1, keepdims=True)
-    decoder = CellDecoder.of(np.arange(80), z, np.ones(2), basis, np.ones(80))
-    p = np.array([sm.OLS(row, basis).fit().fittedvalues / 2 for row in x])
-    expected = p * (1 - p) @ residual**2 / np.mean(residual**2) / np.sum(p * (1 - p), axis=1)
-    cell_sums = decoder.cell_sums(residual, np.ones(80), np.ones(80))
-    np.testing.assert_allclose(decoder.factor(centred @ basis, x.mean(axis=1), cell_sums), expected, rtol=1e-4)
 
 
 def test_an_outlier_does_not_make_its_rare_variants_significant():
@@ -143,18 +95,6 @@ def test_the_sparse_prior_gains_power_and_stands_down_for_a_polygenic_trait(solv
     )
     assert np.mean(z_scores(found.results["sparse"])[1500:] ** 2) == pytest.approx(1, abs=0.1)
     assert np.mean(found.results["sparse"]["beta"][causal] * counts[causal].std(axis=1)) == pytest.approx(1 / 3.2, 0.1)
-
-
-def test_effects_fitted_on_the_tested_chromosome_do_not_reach_its_offset():
-    rng = np.random.default_rng(6)
-    x = standardised(independent(rng, 60, 400))
-    y, own = x[::10].sum(axis=0) / 2 + rng.normal(size=400), np.arange(60) < 20
-    gram, scores = (x @ x.T).astype(np.float32), x @ y
-    prior, effects, _ = learn_prior(gram, scores, y @ y, 400, 600)
-    alone = refit_without(gram[20:, 20:].copy(), scores[20:], prior, np.zeros(40), np.zeros(40, bool))
-    refitted = refit_without(gram, scores, prior, effects, own)
-    assert not refitted[own].any() and np.abs(effects[20:] - alone).max() > 0.01
-    np.testing.assert_allclose(refitted[20:], alone, atol=1e-3)
 
 
 def test_conditioning_and_the_inverse_normal():

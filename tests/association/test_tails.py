@@ -6,9 +6,9 @@ import statsmodels.api as sm
 from scipy import integrate, optimize, special, stats
 
 import gwas_mcei
-from gwas_mcei.association.saddlepoint import two_sided_log_p
-from gwas_mcei.association.tails import t_log_p
 from gwas_mcei.outcome.logistic import fit_logistic
+from gwas_mcei.outcome.saddlepoint import two_sided_log_p
+from gwas_mcei.outcome.tails import t_log_p
 from tests.cohorts import in_memory, independent, table
 
 
@@ -37,9 +37,9 @@ def test_logistic_fits_equal_statsmodels_and_survive_separation():
     basis = sm.add_constant(rng.normal(size=(300, 3)))
     outcome = 1.0 * (rng.random(300) < special.expit(basis @ [-1, 1, 0, 2]))
     np.testing.assert_allclose(
-        fit_logistic(basis, outcome, np.zeros(4)), sm.Logit(outcome, basis).fit(disp=0).params, atol=1e-5
+        fit_logistic(basis, outcome, np.zeros(4))[0], sm.Logit(outcome, basis).fit(disp=0).params, atol=1e-5
     )
-    assert np.isfinite(fit_logistic(basis, 1.0 * (basis[:, 1] > 0), np.full(4, 1e-4))).all()
+    assert np.isfinite(fit_logistic(basis, 1.0 * (basis[:, 1] > 0), np.full(4, 1e-4))[0]).all()
 
 
 def slow_firth(basis, outcome):

@@ -31,10 +31,12 @@ GENOTYPES = replace(cohort(), variants=VARIANTS, reader=MemoryReader(COUNTS))
 )
 def test_every_variant_can_be_conditioned_on(tmp_path, names, rows):
     options = Options(pheno=write_columns(tmp_path, y="1|2|3|4|5|6"), condition=names)
-    np.testing.assert_array_equal(read_tables(GENOTYPES, options).covariates.values.T, COUNTS[rows])
+    np.testing.assert_array_equal(
+        read_tables(GENOTYPES, np.zeros(GENOTYPES.n_variants, int), options).covariates.values.T, COUNTS[rows]
+    )
     for name, count in ("rs1", "2"), ("1:5:G:C", "no"):
         with pytest.raises(InputError, match=f"have {count} variants named {name}"):
-            read_tables(GENOTYPES, replace(options, condition=name))
+            read_tables(GENOTYPES, np.zeros(GENOTYPES.n_variants, int), replace(options, condition=name))
 
 
 def test_a_list_of_variants_may_be_a_csv_table(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -42,9 +43,13 @@ class Problem:
     column: int
     variances: Variances
     response: np.ndarray
-    weights: np.ndarray
+    fitted: np.ndarray
     basis: np.ndarray
     shift: np.ndarray | float
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.design.weights(self.fitted)
 
 
 class Solved(NamedTuple):
@@ -61,6 +66,9 @@ class Solution(Protocol):
     @property
     def kinship(self) -> KinshipSource | None:
         """Return the source of the dense kinship that `solve` needs, if it needs one."""
+
+    def among(self, kept: np.ndarray, columns: Sequence[Problem]) -> "Solution":
+        """Return the solution of the same columns within a mask of their samples."""
 
     def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
         """Solve a column, given that kinship without the column's group."""

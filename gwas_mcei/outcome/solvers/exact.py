@@ -93,6 +93,9 @@ class ExactSolution:
 
     kinship: KinshipSource
 
+    def among(self, kept: np.ndarray, columns: Sequence[Problem]) -> "ExactSolution":
+        return self
+
     def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
         assert kinship is not None
         matrix = kinship.matrix(problem.design.used)

@@ -95,6 +95,22 @@ class IterativeSolution:
     def kinship(self) -> None:
         return None
 
+    def among(self, kept: np.ndarray, columns: Sequence[Problem]) -> "IterativeSolution":
+        """Each solve becomes the approximate P's without those samples, for the response that would have given it."""
+
+        def again(solved: np.ndarray, problem: Problem) -> np.ndarray:
+            design, variances = problem.design, problem.variances
+            along_z = np.nan_to_num(variances.z + variances.genetic * design.kinship_weights, posinf=0)
+            response = solved * (variances.genetic + variances.noise / problem.weights) + design.z @ (
+                along_z * (solved @ design.z)
+            )
+            return design.among(kept).approximate(problem.weights[kept], variances).times(response[kept, None])
+
+        leads = zip(self.leads.solved.T, self.leads.columns, strict=True)
+        solved = np.hstack([self.leads.solved[kept, :0], *(again(lead, columns[column]) for lead, column in leads)])
+        residuals = np.hstack(list(map(again, self.residuals.T, columns)))
+        return replace(self, residuals=residuals, leads=Leads(self.leads.columns, self.leads.variants[kept], solved))
+
     def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
         design, column, response = problem.design, problem.column, problem.response
         residual = self.residuals[:, column].astype(np.float64) + problem.shift
