@@ -24,7 +24,7 @@ from gwas_mcei.genotypes.chunk import Chunk
 from gwas_mcei.outcome.design import Design
 from gwas_mcei.outcome.families import FAMILIES
 from gwas_mcei.outcome.kinship import KinshipSource
-from gwas_mcei.outcome.null import NullModel
+from gwas_mcei.outcome.null import NullModel, Overall
 from gwas_mcei.outcome.reml import Variances
 from gwas_mcei.outcome.solvers.exact import ExactSolution
 from gwas_mcei.outcome.solvers.iterative import IterativeSolution, Leads
@@ -133,6 +133,12 @@ def null_stored(null: NullModel) -> Stored:
         "responses": null.responses,
         "fitted": null.fitted,
     }
+    if null.overall:
+        plain = null.overall.variances
+        stored |= {
+            "overall": [float(plain.genetic), float(plain.noise), null.overall.excess],
+            "overall_z_variances": plain.z,
+        }
     if isinstance(solution, IterativeSolution):
         stored |= {"residuals": solution.residuals, "ratios": solution.ratios, "trace_ratios": solution.trace_ratios}
         stored |= dict(zip(_LEADS, solution.leads, strict=True))
@@ -161,7 +167,11 @@ def null_from(stored: Stored, name: str, summary: dict[str, Any], kinship: Kinsh
         if kinship is None
         else ExactSolution(kinship)
     )
-    return NullModel(design, variances, stored["responses"], stored["fitted"], solution, summary)
+    overall = None
+    if "overall" in stored:
+        genetic, noise, excess = stored["overall"]
+        overall = Overall(Variances(genetic, noise, stored["overall_z_variances"]), excess)
+    return NullModel(design, variances, stored["responses"], stored["fitted"], solution, summary, overall)
 
 
 def null_digest(stored: Stored) -> str:

@@ -200,5 +200,7 @@ class Modelling:
         sparse = mcei and self.options.sparse and leave_out and self.panel.groups.cut_chromosome != "0"
         any_variant = sparse and (self.tested is None or bool(np.any(self.panel.groups.assign(self.tested) == whole)))
         screened = panel if sparse or (leave_out and source is None) else None
-        model = MixedModel(solver, whole if leave_out else 0, whole, mcei, screened, sparse, any_variant)
+        model = MixedModel(
+            solver, whole if leave_out else 0, whole, cohort.relatives if mcei else None, screened, sparse, any_variant
+        )
         return fit_mixed(model, designs)

@@ -100,9 +100,9 @@ def _load(testing: Testing, name: str) -> LoadedTrait:
             if (absent := int(np.sum(members & ~present))) > max(MOST_ABSENT * members.sum(), 1):
                 example = cohort.iid[np.flatnonzero(design.used)[np.argmax(members & ~present)]]
                 raise InputError(
-                    f"the genotypes lack {absent:,} of the {label.removeprefix('n_')} that {name} was fitted on, such as "
-                    f"{example}, which is over {MOST_ABSENT:.0%}; fit again with --keep naming the samples that both "
-                    "files have"
+                    f"the genotypes lack {absent:,} of the {label.removeprefix('n_')} that {name} was fitted on, "
+                    f"such as {example}, which is over {MOST_ABSENT:.0%}; fit again with --keep naming the samples "
+                    "that both files have"
                 )
         log.warning("%s: the genotypes lack %d of its fitted samples, which are left out", name, np.sum(~present))
         null = null.among(present)

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.genotypes.panel import Panel
 from gwas_mcei.outcome.design import Design, Working
 from gwas_mcei.outcome.faults import UnfitTraitError
 from gwas_mcei.outcome.noise import noise_weights
-from gwas_mcei.outcome.null import NullModel
+from gwas_mcei.outcome.null import NullModel, Overall
 from gwas_mcei.outcome.reml import Spectrum, Variances
 from gwas_mcei.outcome.screen import Screen, screen_traits
 from gwas_mcei.outcome.solvers.base import Columns, Solver
@@ -38,7 +39,7 @@ class MixedModel:
     """What a batch's mixed models share.
 
     n_groups: the groups to leave out in turn, which may be none. whole: the number of no group.
-    corrected: whether z may have variance of its own and the noise may vary. If not, z only speeds up the solver.
+    relatives: the cohort's, if the LMM is to be corrected at all. If not, z only speeds up the solver.
     panel: what to screen the traits on, if the solver or the `sparse` term needs that.
     any_variant: whether variants that lie in no group may be tested, which takes a column without that term.
     """
@@ -46,10 +47,17 @@ class MixedModel:
     solver: Solver
     n_groups: int
     whole: int
-    corrected: bool
+    relatives: Relatives | None
     panel: Panel | None
     sparse: bool
     any_variant: bool
+
+
+class _Part(NamedTuple):
+    """Columns whose variances are fitted on the first of them, and its spectrum if that is known."""
+
+    columns: list[int]
+    spectrum: Spectrum | None
 
 
 def fit_fixed(design: Design) -> NullModel | Exception:
@@ -82,42 +90,53 @@ def _fit(model: MixedModel, working: Working, screen: Screen | None, terms: list
     design, solver, whole = working.design, model.solver, model.whole
     responses = np.column_stack([working.response, *(working.response - term.offsets[:, -1] for term in terms)])
     spectra = yield from solver.spectra(working, responses, whole, precise=True)
-    if model.corrected and design.family.linear:
+    if model.relatives and design.family.linear:
         best = _best(spectra)
         weights = _noise_weights(model, replace(working, response=responses[:, best]), spectra[best])
         if weights is not None:
             design = replace(design, noise_weights=weights)
             working = replace(working, design=design, weights=weights)
             spectra = yield from solver.spectra(working, responses, whole, precise=True)
-    # Columns that share their variances make a part. These are fitted on its first column, whose spectrum may be known.
     groups, sparse = [model.n_groups, *range(model.n_groups)], terms[best - 1] if (best := _best(spectra)) else None
-    offsets, parts = np.zeros((design.n, len(groups))), list[tuple[list[int], Spectrum | None]]([(groups, spectra[0])])
+    offsets, least_z = np.zeros((design.n, len(groups) + 1)), np.zeros((len(groups) + 1, design.dimension))
+    parts = [_Part(groups, spectra[0])]
     if sparse is not None:
         slope = design.family.offset_slope(design.values, design.basis, sparse.offsets[:, -1])
-        offsets, major = np.pad(slope * sparse.offsets, ((0, 0), (0, 1))), _major_groups(working, sparse)
-        parts = [([group for group in groups if group not in major], spectra[best] if design.family.linear else None)]
-        parts += [([group], None) for group in major]
-        parts += [([len(groups)], spectra[0])] * model.any_variant
+        # A group's own effects stay in its response, and with them an ancestry that the variances may not have seen.
+        offsets[:, :-1], least_z[:-1] = slope * sparse.offsets, (slope * sparse.along_z) ** 2
+        major = _major_groups(working, sparse)
+        parts = [_Part([each for each in groups if each not in major], spectra[best] if design.family.linear else None)]
+        parts += [_Part([group], None) for group in major] + [_Part([len(groups)], spectra[0])] * model.any_variant
     left_out = np.pad(np.arange(model.n_groups), (0, 2), constant_values=whole)
     settled = yield from together(
-        [_settle(model, design, offsets[:, columns], left_out[columns], known) for columns, known in parts]
+        [_settle(model, design, offsets[:, own], left_out[own], least_z[own], known) for own, known in parts]
     )
     if sparse is None and _is_separated(design, design.weights(settled[0].fitted[:, 0])):
         raise UnfitTraitError(SEPARATED)
-    order = np.argsort(np.concatenate([columns for columns, _ in parts]))
-    variances = [part.variances for part in settled for _ in part.left_out]
-    return NullModel(
+    order = np.argsort(np.concatenate([part.columns for part in parts]))
+    variances = [replace(part.variances, z=part.variances.z + added) for part in settled for added in part.added_z]
+    plain = variances[0] if sparse is None else _variances(model, working, spectra[0], whole)
+    null = NullModel(
         design,
         [variances[place] for place in order],
         np.hstack([part.responses for part in settled])[:, order].astype(np.float32),
         _kept(design, np.hstack([part.fitted for part in settled])[:, order].astype(np.float32)),
         (yield from solver.finish(design, settled, order, screen)),
-        _summary(model, working, spectra[0], variances[0], offsets[:, model.n_groups], sparse),
+        _summary(model, working, spectra[0], plain, variances[0], offsets[:, model.n_groups], sparse),
     )
+    if model.relatives is None:
+        return null
+    excess = null.solve(model.n_groups, solver.kinship, relatives=model.relatives.among(design.used)).excess
+    return replace(null, overall=Overall(plain, excess))
 
 
 def _settle(
-    model: MixedModel, design: Design, offsets: np.ndarray, left_out: np.ndarray, spectrum: Spectrum | None
+    model: MixedModel,
+    design: Design,
+    offsets: np.ndarray,
+    left_out: np.ndarray,
+    least_z: np.ndarray,
+    spectrum: Spectrum | None,
 ) -> Steps[Columns]:
     """Fit variances to the first column, in turn with the modes if the family has them: penalised quasi-likelihood."""
     working = _start(design, offsets[:, 0], START_Z_VARIANCE)
@@ -128,23 +147,33 @@ def _settle(
             )
         variances = _variances(model, working, spectrum, left_out[0])
         if design.family.linear:
-            return Columns(variances, left_out, design.values[:, None] - offsets, offsets, None)
+            return Columns(
+                variances,
+                np.maximum(least_z - variances.z, 0),
+                left_out,
+                design.values[:, None] - offsets,
+                offsets,
+                None,
+            )
         fitted, residuals = yield from find_modes(design, variances, offsets, left_out)
         earlier, working, spectrum = working.weights, design.linearised(fitted[:, 0], offsets[:, 0]), None
         if np.abs(working.weights - earlier).sum() < SETTLED_WEIGHTS * earlier.sum():
             break
     responses = [design.linearised(*column).response for column in zip(fitted.T, offsets.T, strict=True)]
-    return Columns(variances, left_out, np.column_stack(responses), fitted, residuals)
+    return Columns(
+        variances, np.maximum(least_z - variances.z, 0), left_out, np.column_stack(responses), fitted, residuals
+    )
 
 
 def _variances(model: MixedModel, working: Working, spectrum: Spectrum, left_out: int) -> Variances:
     """Give z variance of its own if the trait asks for it; otherwise z is part of the kinship, as in an LMM."""
     design = working.design
-    if model.corrected and design.dimension:
+    if model.relatives and design.dimension:
         variances = spectrum.variances(design.dimension)
         projected = model.solver.precision(working, variances, left_out).times(design.z)
         information = (design.z.T @ projected + projected.T @ design.z) / 2
-        if (along_z := fit_z_variances(information, projected.T @ working.response, design.kinship_weights)).any():
+        along_z = fit_z_variances(information, projected.T @ working.response, design.kinship_weights)
+        if along_z.any():
             return replace(variances, z=along_z)
     return _with_z(working, spectrum).variances(design.dimension)
 
@@ -192,18 +221,18 @@ def _summary(
     model: MixedModel,
     working: Working,
     spectrum: Spectrum,
+    plain: Variances,
     final: Variances,
     offset: np.ndarray,
     sparse: SparseFit | None,
 ) -> dict[str, Any]:
     """Return the fit as it appears in run.json. The heritability is that of the model with no sparse term."""
     design, spread, z_spread = working.design, model.solver.spread(working.design), working.design.z.var(axis=0)
-    plain = final if sparse is None else _variances(model, working, spectrum, model.whole)
     spectrum = spectrum if plain.z.any() else _with_z(working, spectrum)
     found = design.family.heritability(spectrum, plain, working.fitted, spread, float(plain.z @ z_spread))
     components = {
         "confounder": final.z @ z_spread,
-        "sparse": offset.var(),
+        "sparse": np.var(offset - design.covariates @ (offset @ design.covariates) / design.n),
         "polygenic": final.genetic * spread,
         "noise": final.noise * design.family.noise_variance(design.noise_weights),
     }

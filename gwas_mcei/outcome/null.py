@@ -1,7 +1,7 @@
 """A trait's fitted null model, and its solution for the test of one group of variants."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,15 @@ from gwas_mcei.outcome.kinship import DenseKinship
 from gwas_mcei.outcome.reml import Variances
 from gwas_mcei.outcome.scores import GroupNull
 from gwas_mcei.outcome.sharing import Sharing
-from gwas_mcei.outcome.solvers.base import Problem, Solution
+from gwas_mcei.outcome.solvers.base import Problem, Solution, Solved
 from gwas_mcei.outcome.z_variance import ZTerm
+
+
+class Overall(NamedTuple):
+    """What the trait as a whole gives evidence for: variances with no sparse term, and the scores' excess variance."""
+
+    variances: Variances
+    excess: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +39,7 @@ class NullModel:
     fitted: np.ndarray
     solution: Solution
     summary: dict[str, Any]
+    overall: Overall | None = None
 
     def among(self, kept: np.ndarray) -> "NullModel":
         """Return the model without a few of its samples, and with the same variances."""
@@ -40,6 +48,13 @@ class NullModel:
         return replace(
             self, design=self.design.among(kept), responses=self.responses[kept], fitted=fitted, solution=solution
         )
+
+    def _z_term(self, variances: Variances, solved: Solved) -> ZTerm | None:
+        if self.overall is None or not variances.z.any():
+            return None
+        overall = self.overall.variances
+        enough = np.diag(overall.z) + max(overall.genetic - variances.genetic, 0) * solved.kinship_along_z
+        return ZTerm(self.design.z, variances.z, enough, self.design.kinship_weights, solved.plain)
 
     def _problem(self, column: int) -> Problem:
         design, response = self.design, self.responses[:, column].astype(np.float64)
@@ -62,11 +77,13 @@ class NullModel:
         if extra is not None and (added := _new_part(design, extra)).size:
             problem = _with_covariates(problem, added)
         variances, response, basis = problem.variances, problem.response, problem.basis
-        residual, precision, plain = self.solution.solve(problem, kinship)
+        solved = self.solution.solve(problem, kinship)
+        residual, precision = solved.residual, solved.precision
         is_fixed = np.isinf(design.prior_variances(variances.z, basis.shape[1] - design.basis.shape[1]))
         total, freedom = float(residual @ response), design.n - int(np.count_nonzero(basis[:, is_fixed].any(axis=0)))
         scale = total / freedom if family.linear else 1.0
         sharing = Sharing.of(precision, relatives, scaled=family.linear) if relatives else None
+        excess = sharing.excess(residual / np.sqrt(scale)) if sharing else 1.0
         return GroupNull(
             design.values,
             problem.fitted,
@@ -77,9 +94,11 @@ class NullModel:
             precision,
             total,
             freedom,
-            scale * (sharing.excess(residual / np.sqrt(scale)) if sharing else 1),
+            scale * excess,
+            excess,
+            self.overall.excess if self.overall else np.inf,
             sharing,
-            ZTerm(design.z, variances.z, design.kinship_weights, plain) if 0 < variances.z.sum() < np.inf else None,
+            self._z_term(variances, solved),
         )
 
 

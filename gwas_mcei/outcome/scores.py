@@ -47,7 +47,8 @@ class GroupNull:
     response: the working response less the sparse term, so that residual = P @ response.
     weights: its noise's inverse variances. fitted: the linear predictor at which the trait was linearised.
     total: y' P y, on `freedom` degrees of freedom.
-    sharing: what set the scale, if the test is to follow the residuals where they contradict the model.
+    excess: the part of the scale that `sharing` adds. overall_excess: the same with no group left out.
+    sharing: what gives that, if the test is to follow the residuals where they contradict the model.
     z_term: z's own variances, if it has any.
     """
 
@@ -61,6 +62,8 @@ class GroupNull:
     total: float
     freedom: int
     scale: float
+    excess: float
+    overall_excess: float
     sharing: Sharing | None
     z_term: ZTerm | None
 

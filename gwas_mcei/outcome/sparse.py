@@ -24,9 +24,13 @@ MOST_FREEDOM = 0.5
 
 @dataclass(frozen=True, eq=False)
 class SparseFit:
-    """Each sample's prediction from the other samples: with each group's effects left out, and last with none."""
+    """Each sample's prediction from the other samples: with each group's effects left out, and last with none.
+
+    along_z: (columns, dimension) coefficients of z in the effects that each column leaves out.
+    """
 
     offsets: np.ndarray
+    along_z: np.ndarray
     n_effects: float
 
 
@@ -68,15 +72,21 @@ def fit_sparse_terms(panel: Panel, screen: Screen) -> list[SparseFit]:
     diagonal, edge, fits = np.diag(gram), slice(-max(count // 10, 5), None), []
     for posterior in [certain, learned] if certain.n_effects > 0.5 else [learned]:
         predictions = chunk.transposed_times(kept * posterior.effects[:, None], 2)[design.used]
-        # The prior is on the residuals t - Wz, so the predictions hold nothing that z or the covariates explain.
-        predictions = working.without_basis(root * predictions) / root
+        # The effects are fitted on the residuals t - Wz. What they imply through Wz is not fitted, but it is known.
+        weighted = root * design.basis
+        along_z = np.linalg.lstsq(weighted.T @ weighted, weighted.T @ (root * predictions), rcond=1e-12)[0][
+            design.n_covariates :
+        ]
         # Stein's degrees of freedom: the fit's smooth response to y, and the jump where a variant joins the candidates.
         jump = np.sum((np.sign(scores) * posterior.effects * diagonal)[edge]) / max(np.ptp(np.abs(scores[edge])), 1e-9)
         freedom = (diagonal * posterior.spreads / posterior.prior.noise + max(jump, 0) / count) @ kept
         share = (freedom / working.freedom).clip(0, MOST_FREEDOM)
         # Taking out each sample's pull on its own prediction undoes what the other groups absorb by chance.
-        pull = weights / weights.mean() * (whitened / root[:, 0] - predictions[:, -1])
-        fits.append(SparseFit(predictions - np.outer(pull, share / (1 - share)), posterior.n_effects))
+        pull = (
+            weights / weights.mean() * (whitened - working.without_basis(root[:, 0] * predictions[:, -1])) / root[:, 0]
+        )
+        offsets = predictions - np.outer(pull, share / (1 - share))
+        fits.append(SparseFit(offsets, along_z[:, -1] - along_z.T, posterior.n_effects))
     return fits
 
 

@@ -14,31 +14,36 @@ LEAST_GAIN = 1.35
 
 @dataclass(frozen=True, eq=False)
 class ZTerm:
-    """z's own variances in a model whose P would be `plain` without them."""
+    """z's own variances in a model whose P would be `plain` without them.
+
+    enough: a covariance of z's coefficients that gives z as much variance as the model with no sparse term does.
+    """
 
     z: np.ndarray
     variances: np.ndarray
+    enough: np.ndarray
     kinship_weights: np.ndarray
     plain: Precision
 
     def without_own_part(
         self, variants: np.ndarray, response: np.ndarray, effects: np.ndarray, scales: np.ndarray
     ) -> np.ndarray:
-        """Return the changes in x' P y, x' P x and y' P y if z's variances are fitted to what each variant leaves.
+        """Return the changes in x' P y, x' P x and y' P y if z has only the variance that each variant needs.
 
-        A major locus that differs by ancestry is itself a cause of those variances, and would pay for them twice.
+        A major locus and its neighbours are themselves a cause of z's variances, and would pay for them twice.
         """
         projected = self.plain.times(self.z)
         information, changes = (self.z.T @ projected + projected.T @ self.z) / 2, np.empty((3, len(variants)))
         along, identity = response @ projected, np.eye(len(self.variances))
 
-        def absorbed(variances: np.ndarray) -> np.ndarray:
-            return np.linalg.solve(identity + variances[:, None] * information, np.diag(variances))
+        def absorbed(covariance: np.ndarray) -> np.ndarray:
+            return np.linalg.solve(identity + covariance @ information, covariance)
 
-        before = absorbed(self.variances)
+        before, enough = absorbed(np.diag(self.variances)), absorbed(self.enough)
         for place, (own, effect, scale) in enumerate(zip(variants @ projected, effects, scales, strict=True)):
             needed = fit_z_variances(information, (along - effect * own) / np.sqrt(scale), self.kinship_weights)
-            released = before - absorbed(np.minimum(needed, self.variances))
+            options = before, enough, absorbed(np.diag(needed))
+            released = before - options[int(np.argmin([own @ each @ own for each in options]))]
             changes[:, place] = own @ released @ along, own @ released @ own, along @ released @ along
         return changes
 

@@ -98,7 +98,11 @@ class RobustTails(StudentTails):
             for place in np.flatnonzero(strong[rows]):
                 row, residual, scale = rows[place], residuals[place], null.total / null.freedom
                 assert null.sharing
-                variance[row] *= scale * null.sharing.excess(residual / np.sqrt(scale * left[row])) / null.scale
+                excess = null.sharing.excess(residual / np.sqrt(scale * left[row]))
+                # What is beyond the whole trait's excess comes from linked effects, which are no reason for doubt.
+                if effect[row] ** 2 > CERTAIN_Z**2 * variance[row] * excess / null.excess:
+                    excess = min(excess, max(null.overall_excess, 1))
+                variance[row] *= excess / null.excess
                 laws[row] = ResidualLaw.of(residual / np.sqrt(expected[place]))
         result, variance = variance * left * factor, variance * np.minimum(factor, 1)
 

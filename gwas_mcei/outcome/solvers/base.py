@@ -20,12 +20,14 @@ from gwas_mcei.outcome.solvers.passes import Steps
 class Columns:
     """Some versions of a trait's model that share their variances, each with its own left-out group.
 
+    added_z: (columns, dimension) variances that each adds to z's.
     responses: (samples, columns) working responses, less the sparse term.
     fitted: the linear predictors at which they were linearised.
     residuals: P @ responses, if the fit has already found them.
     """
 
     variances: Variances
+    added_z: np.ndarray
     left_out: np.ndarray
     responses: np.ndarray
     fitted: np.ndarray
@@ -53,11 +55,12 @@ class Problem:
 
 
 class Solved(NamedTuple):
-    """P y and P; and P, or one near it, if z had no variance of its own."""
+    """P y and P; P, or one near it, if z had no variance of its own; and the M for which Z M Z' is K's part within z."""
 
     residual: np.ndarray
     precision: ScoredPrecision
     plain: Precision
+    kinship_along_z: np.ndarray
 
 
 class Solution(Protocol):
@@ -78,6 +81,10 @@ class Solver(Protocol):
     """Solves the mixed models of a batch of traits."""
 
     name: str
+
+    @property
+    def kinship(self) -> DenseKinship | None:
+        """Return the dense kinship that its solutions need, if they need one."""
 
     def run(self, designs: Sequence[Design], fits: Sequence[Steps]) -> list:
         """Serve the traits' fits, and return their results or faults."""

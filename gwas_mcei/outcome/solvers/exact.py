@@ -99,9 +99,11 @@ class ExactSolution:
     def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
         assert kinship is not None
         matrix = kinship.matrix(problem.design.used)
+        dual = (problem.design.z @ np.linalg.pinv(problem.design.z.T @ problem.design.z, 1e-9, True)).astype(np.float32)
+        along_z = dual.T @ matrix @ dual
         precision = ExactPrecision.of(problem.design, matrix, problem.variances, problem.weights, problem.basis)
         plain = replace(precision, prior_variances=np.where(np.isinf(precision.prior_variances), np.inf, 0))
-        return Solved(precision.times(problem.response[:, None])[:, 0], precision, plain)
+        return Solved(precision.times(problem.response[:, None])[:, 0], precision, plain, along_z)
 
 
 class ExactSolver:
@@ -111,11 +113,11 @@ class ExactSolver:
 
     def __init__(self, source: KinshipSource, designs: Sequence[Design], runtime: Runtime, seed: int) -> None:
         self._source, self._runtime, self._seed = source, runtime, seed
-        self._kinship = DenseKinship.of(source, np.any([design.used for design in designs], axis=0), runtime)
+        self.kinship = DenseKinship.of(source, np.any([design.used for design in designs], axis=0), runtime)
 
     def run(self, designs: Sequence[Design], fits: Sequence[Steps]) -> list:
-        each = partial(self._runtime.dense_map, size=len(self._kinship.gram))
-        times = partial(self._kinship.times, runtime=self._runtime)
+        each = partial(self._runtime.dense_map, size=len(self.kinship.gram))
+        times = partial(self.kinship.times, runtime=self._runtime)
         return serve(together(list(map(in_cohort, designs, fits)), each), times)
 
     def spectra(
@@ -125,7 +127,7 @@ class ExactSolver:
         if design.n > SMALL_MATRIX and not precise:
             probes = np.random.default_rng(self._seed).choice([-1.0, 1.0], (design.n, N_PROBES))
             return (yield from lanczos_spectra(working, responses, probes, left_out))
-        whitened = root * self._kinship.without(left_out).matrix(design.used) * root.T
+        whitened = root * self.kinship.without(left_out).matrix(design.used) * root.T
         # Push the basis below the kinship's spectrum, where it is easy to drop.
         nodes, axes = np.linalg.eigh(working.without_basis(working.without_basis(whitened).T) - basis @ basis.T)
         nodes, axes = nodes[basis.shape[1] :].clip(0), axes[:, basis.shape[1] :]
@@ -137,11 +139,11 @@ class ExactSolver:
 
     def precision(self, working: Working, variances: Variances, left_out: int) -> ExactPrecision:
         design = working.design
-        matrix = self._kinship.without(left_out).matrix(design.used)
+        matrix = self.kinship.without(left_out).matrix(design.used)
         return ExactPrecision.of(design, matrix, variances, working.weights, design.basis)
 
     def spread(self, design: Design) -> float:
-        matrix = self._kinship.matrix(design.used)
+        matrix = self.kinship.matrix(design.used)
         return float(np.trace(matrix) / design.n - matrix.mean(dtype=np.float64))
 
     def finish(

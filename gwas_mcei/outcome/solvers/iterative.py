@@ -126,7 +126,21 @@ class IterativeSolution:
         along = _orthonormalised(known, approximate.times(known)), _orthonormalised(known, solved)
         precision = IterativePrecision(approximate, self.ratios[column], self.trace_ratios[column], *along, total)
         plain = replace(problem.variances, z=np.zeros(design.dimension))
-        return Solved(residual, precision, design.approximate(problem.weights, plain, problem.basis))
+        return Solved(
+            residual,
+            precision,
+            design.approximate(problem.weights, plain, problem.basis),
+            np.diag(design.kinship_weights),
+        )
+
+
+def _with_added_z(design: Design, approximate: Projection, solved: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """Update solves for more variance along z, by Woodbury's identity. Along z, the approximate P is the true one."""
+    if not added.any():
+        return solved
+    projected = approximate.times(design.z)
+    damping = np.eye(design.dimension) + added[:, :, None] * (design.z.T @ projected)
+    return solved - projected @ np.linalg.solve(damping, (added * (solved.T @ design.z))[:, :, None])[:, :, 0].T
 
 
 def _orthonormalised(known: np.ndarray, solved: np.ndarray) -> np.ndarray:
@@ -142,7 +156,7 @@ def _orthonormalised(known: np.ndarray, solved: np.ndarray) -> np.ndarray:
 class IterativeSolver:
     """Each trait gets the same probes and variants, so that its result does not depend on its company."""
 
-    name = "iterative"
+    name, kinship = "iterative", None
 
     def __init__(self, panel: Panel, relatives: Relatives, seed: int) -> None:
         self._panel, self._relatives, rng = panel, relatives, np.random.default_rng(seed)
@@ -185,9 +199,10 @@ class IterativeSolver:
         least = LEAST_LEAD_CHI_SQUARE / design.n if loss > LEAD_LOSS else LEAD_SHARE
         chosen = np.flatnonzero(np.isin(screen.lead_groups, part.left_out) & (screen.lead_shares > least))
         groups, variants = screen.lead_groups[chosen], screen.leads(chosen)
-        own = weights[:, np.argmax(part.left_out == groups[:, None], axis=1)]
+        own = weights[:, (places := np.argmax(part.left_out == groups[:, None], axis=1))]
         approximate = design.approximate(weights[:, 0], variances)
         solved, _ = yield from conjugate_gradients(design, variances, own, approximate, variants, groups, TOLERANCE)
+        solved = _with_added_z(design, approximate, solved, part.added_z[places])
         return Leads(groups, variants.astype(np.float32), solved.astype(np.float32))
 
     def _solve(self, design: Design, part: Columns, leaves_out: bool) -> Steps[tuple[np.ndarray, ...]]:
@@ -222,4 +237,6 @@ class IterativeSolver:
 
         fits: list[Steps] = [residuals(), ratio(), trace_ratio()]
         solved, *ratios = yield from together(fits)
-        return solved, *(np.full(len(part.left_out), each) for each in ratios)
+        return _with_added_z(design, approximate, solved, part.added_z), *(
+            np.full(len(part.left_out), each) for each in ratios
+        )
