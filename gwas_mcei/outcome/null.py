@@ -8,11 +8,15 @@ import numpy as np
 from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.outcome.design import Design
 from gwas_mcei.outcome.kinship import DenseKinship
+from gwas_mcei.outcome.projection import Precision
 from gwas_mcei.outcome.reml import Variances
 from gwas_mcei.outcome.scores import GroupNull
 from gwas_mcei.outcome.sharing import Sharing
-from gwas_mcei.outcome.solvers.base import Problem, Solution, Solved
+from gwas_mcei.outcome.solvers.base import Problem, Solution
 from gwas_mcei.outcome.z_variance import ZTerm
+
+# Even a variant beyond doubt is corrected for ancestry as by this share of the LMM's genetic variance.
+KEPT_GENETIC = 0.25
 
 
 class Overall(NamedTuple):
@@ -49,12 +53,12 @@ class NullModel:
             self, design=self.design.among(kept), responses=self.responses[kept], fitted=fitted, solution=solution
         )
 
-    def _z_term(self, variances: Variances, solved: Solved) -> ZTerm | None:
+    def _z_term(self, variances: Variances, plain: Precision) -> ZTerm | None:
         if self.overall is None or not variances.z.any():
             return None
-        overall = self.overall.variances
-        enough = np.diag(overall.z) + max(overall.genetic - variances.genetic, 0) * solved.kinship_along_z
-        return ZTerm(self.design.z, variances.z, enough, self.design.kinship_weights, solved.plain)
+        weights, overall = self.design.kinship_weights, self.overall.variances
+        enough = overall.z + max(KEPT_GENETIC * overall.genetic - variances.genetic, 0) * weights
+        return ZTerm(self.design.z, variances.z, enough, weights, plain)
 
     def _problem(self, column: int) -> Problem:
         design, response = self.design, self.responses[:, column].astype(np.float64)
@@ -77,8 +81,7 @@ class NullModel:
         if extra is not None and (added := _new_part(design, extra)).size:
             problem = _with_covariates(problem, added)
         variances, response, basis = problem.variances, problem.response, problem.basis
-        solved = self.solution.solve(problem, kinship)
-        residual, precision = solved.residual, solved.precision
+        residual, precision, plain = self.solution.solve(problem, kinship)
         is_fixed = np.isinf(design.prior_variances(variances.z, basis.shape[1] - design.basis.shape[1]))
         total, freedom = float(residual @ response), design.n - int(np.count_nonzero(basis[:, is_fixed].any(axis=0)))
         scale = total / freedom if family.linear else 1.0
@@ -98,7 +101,7 @@ class NullModel:
             excess,
             self.overall.excess if self.overall else np.inf,
             sharing,
-            self._z_term(variances, solved),
+            self._z_term(variances, plain),
         )
 
 

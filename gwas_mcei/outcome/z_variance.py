@@ -16,7 +16,7 @@ LEAST_GAIN = 1.35
 class ZTerm:
     """z's own variances in a model whose P would be `plain` without them.
 
-    enough: a covariance of z's coefficients that gives z as much variance as the model with no sparse term does.
+    enough: what they need be for a variant that is beyond doubt, going by the model with no sparse term.
     """
 
     z: np.ndarray
@@ -36,14 +36,13 @@ class ZTerm:
         information, changes = (self.z.T @ projected + projected.T @ self.z) / 2, np.empty((3, len(variants)))
         along, identity = response @ projected, np.eye(len(self.variances))
 
-        def absorbed(covariance: np.ndarray) -> np.ndarray:
-            return np.linalg.solve(identity + covariance @ information, covariance)
+        def absorbed(variances: np.ndarray) -> np.ndarray:
+            return np.linalg.solve(identity + variances[:, None] * information, np.diag(variances))
 
-        before, enough = absorbed(np.diag(self.variances)), absorbed(self.enough)
+        before, most = absorbed(self.variances), np.minimum(self.variances, self.enough)
         for place, (own, effect, scale) in enumerate(zip(variants @ projected, effects, scales, strict=True)):
             needed = fit_z_variances(information, (along - effect * own) / np.sqrt(scale), self.kinship_weights)
-            options = before, enough, absorbed(np.diag(needed))
-            released = before - options[int(np.argmin([own @ each @ own for each in options]))]
+            released = before - absorbed(np.minimum(needed, most))
             changes[:, place] = own @ released @ along, own @ released @ own, along @ released @ along
         return changes
 

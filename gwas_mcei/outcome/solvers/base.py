@@ -55,12 +55,11 @@ class Problem:
 
 
 class Solved(NamedTuple):
-    """P y and P; P, or one near it, if z had no variance of its own; and the M for which Z M Z' is K's part within z."""
+    """P y and P; and P, or one near it, if z had no variance of its own."""
 
     residual: np.ndarray
     precision: ScoredPrecision
     plain: Precision
-    kinship_along_z: np.ndarray
 
 
 class Solution(Protocol):

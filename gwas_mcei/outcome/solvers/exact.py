@@ -99,11 +99,9 @@ class ExactSolution:
     def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
         assert kinship is not None
         matrix = kinship.matrix(problem.design.used)
-        dual = (problem.design.z @ np.linalg.pinv(problem.design.z.T @ problem.design.z, 1e-9, True)).astype(np.float32)
-        along_z = dual.T @ matrix @ dual
         precision = ExactPrecision.of(problem.design, matrix, problem.variances, problem.weights, problem.basis)
         plain = replace(precision, prior_variances=np.where(np.isinf(precision.prior_variances), np.inf, 0))
-        return Solved(precision.times(problem.response[:, None])[:, 0], precision, plain, along_z)
+        return Solved(precision.times(problem.response[:, None])[:, 0], precision, plain)
 
 
 class ExactSolver:

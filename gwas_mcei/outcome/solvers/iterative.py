@@ -126,12 +126,7 @@ class IterativeSolution:
         along = _orthonormalised(known, approximate.times(known)), _orthonormalised(known, solved)
         precision = IterativePrecision(approximate, self.ratios[column], self.trace_ratios[column], *along, total)
         plain = replace(problem.variances, z=np.zeros(design.dimension))
-        return Solved(
-            residual,
-            precision,
-            design.approximate(problem.weights, plain, problem.basis),
-            np.diag(design.kinship_weights),
-        )
+        return Solved(residual, precision, design.approximate(problem.weights, plain, problem.basis))
 
 
 def _with_added_z(design: Design, approximate: Projection, solved: np.ndarray, added: np.ndarray) -> np.ndarray:
