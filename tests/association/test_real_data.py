@@ -36,12 +36,23 @@ def test_the_lmm_agrees_with_gemma(mouse, tmp_path):
 @pytest.mark.parametrize("name", ["cattle29", "maize282", "hapmap3"])
 def test_public_data_runs_with_defaults(public_data, name):
     found = gwas_mcei.scan(public_data / name / name, pheno=public_data / name / "pheno.tsv")
-    assert all(0.8 < trait["lambda_gc"] < 1.5 for trait in found.run["traits"].values())
+    inflation = {trait: entry["lambda_gc"] for trait, entry in found.run["traits"].items()}
+    # Ancestry all but decides this trait, which leaves next to nothing to test.
+    assert inflation.pop("is_CEU_or_TSI", 0) < 1.1
+    assert all(0.8 < value < 1.5 for value in inflation.values())
     if name == "hapmap3":
         labels = pd.read_csv(public_data / name / "covar.tsv", sep="\t", dtype=str)
         z = found.confounders.merge(labels, on="IID")
         means = z.groupby("population")[["z1", "z2"]].transform("mean")
         assert (means.var() / z[["z1", "z2"]].var() > 0.95).all()
+
+
+def test_rice_seed_width_peaks_at_gw5(public_data):
+    found = gwas_mcei.scan(
+        public_data / "rice44k/rice44k", pheno=public_data / "rice44k/traits.csv", pheno_name="Seed width"
+    )
+    top = found.results["Seed width"].nlargest(1, "neg_log_10_p_value").iloc[0]
+    assert top["chromosome"] == "5" and abs(top["base_pair_location"] - 5.35e6) < 1e5 and top["neg_log_10_p_value"] > 15
 
 
 @pytest.mark.skipif(not shutil.which("plink2"), reason="needs PLINK 2")

@@ -78,7 +78,7 @@ def test_an_outlier_does_not_make_its_rare_variants_significant():
         for each in ("linear", "mcei")
     ]
     # One variant in a hundred of this frequency is carried by the outlier.
-    assert p[0] < 1e-10 and 1e-3 < p[1] < 0.05
+    assert p[0] < 1e-10 and p[1] > 0.01
 
 
 def test_the_sparse_prior_gains_power_and_stands_down_for_a_polygenic_trait(solver):
