@@ -253,7 +253,8 @@ def run_scenario(name: str, arguments: argparse.Namespace) -> list[dict[str, str
         )
         # Where LD spans whole chromosomes, or every variant is causal, nothing beside a cause is null.
         separable = not scenario.breeding and scenario.traits.get("n_causal", 0) is not None
-        carrying = ~planted.null & separable
+        inverted = (genotypes.variants["chromosome"] == "1").to_numpy() & scenario.cohort.get("inversion", False)
+        carrying = ~planted.null & separable & ~inverted
         if scenario.major:
             planted = with_major_locus(planted, genotypes, scenario.major, trait_seed + 1)
         if scenario.misplaced:

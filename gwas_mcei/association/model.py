@@ -74,12 +74,8 @@ class Model:
             if not is_old:
                 return model_format.null_from(stored, trait, entry, kinship)
             null = model_format.null_from(model_migration.null_stored(stored), trait, entry, kinship)
-        if entry.get("sparse_effects") is not None:
-            log.warning(
-                "%s: its model has the sparse term of format 1, which gives false hits beside a major locus and can "
-                "hide a misplaced one; fit the model again",
-                trait,
-            )
+        if fault := model_migration.fault(entry):
+            log.warning("%s: its model has %s; fit the model again", trait, fault)
         return model_migration.with_trace_ratio(null, self.cohort.relatives)
 
     def _kinship(self, name: str) -> KinshipSource:

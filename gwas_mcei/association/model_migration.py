@@ -92,6 +92,15 @@ def null_stored(old: Stored) -> Stored:
     }
 
 
+def fault(entry: Stored) -> str | None:
+    """Return what is wrong with a trait's model that no migration can put right, given its entry in the record."""
+    if entry.get("sparse_effects") is not None:
+        return "the sparse term of format 1, which gives false hits beside a major locus and can hide a misplaced one"
+    if entry["type"] == "binary" and entry["heritability"] is not None:
+        return "the unconverged logistic fit of format 1, whose errors are only rough"
+    return None
+
+
 def with_trace_ratio(null: NullModel, relatives: Relatives) -> NullModel:
     """Format 1 held tr(P Phi) itself, where format 2 holds its ratio to the approximate P's."""
     if not isinstance(solution := null.solution, IterativeSolution):

@@ -87,17 +87,9 @@ def _start(design: Design, offset: np.ndarray, z_variance: float) -> Working:
 
 
 def _fit(model: MixedModel, working: Working, screen: Screen | None, terms: list[SparseFit]) -> Steps[NullModel]:
-    design, solver, whole = working.design, model.solver, model.whole
-    responses = np.column_stack([working.response, *(working.response - term.offsets[:, -1] for term in terms)])
-    spectra = yield from solver.spectra(working, responses, whole, precise=True)
-    if model.relatives and design.family.linear:
-        best = _best(spectra)
-        weights = _noise_weights(model, replace(working, response=responses[:, best]), spectra[best])
-        if weights is not None:
-            design = replace(design, noise_weights=weights)
-            working = replace(working, design=design, weights=weights)
-            spectra = yield from solver.spectra(working, responses, whole, precise=True)
-    groups, sparse = [model.n_groups, *range(model.n_groups)], terms[best - 1] if (best := _best(spectra)) else None
+    working, spectra = yield from _first_spectra(model, working, terms)
+    design, solver, whole, best = working.design, model.solver, model.whole, _best(spectra)
+    groups, sparse = [model.n_groups, *range(model.n_groups)], terms[best - 1] if best else None
     offsets, least_z = np.zeros((design.n, len(groups) + 1)), np.zeros((len(groups) + 1, design.dimension))
     parts = [_Part(groups, spectra[0])]
     if sparse is not None:
@@ -130,6 +122,21 @@ def _fit(model: MixedModel, working: Working, screen: Screen | None, terms: list
     return replace(null, overall=Overall(plain, excess))
 
 
+def _first_spectra(
+    model: MixedModel, working: Working, terms: list[SparseFit]
+) -> Steps[tuple[Working, list[Spectrum]]]:
+    """Return the trait with any noise weights that it needs, and its spectra with no sparse term and with each."""
+    responses = np.column_stack([working.response, *(working.response - term.offsets[:, -1] for term in terms)])
+    spectra = yield from model.solver.spectra(working, responses, model.whole, precise=True)
+    if model.relatives and working.design.family.linear:
+        best = _best(spectra)
+        weights = _noise_weights(model, replace(working, response=responses[:, best]), spectra[best])
+        if weights is not None:
+            working = replace(working, design=replace(working.design, noise_weights=weights), weights=weights)
+            spectra = yield from model.solver.spectra(working, responses, model.whole, precise=True)
+    return working, spectra
+
+
 def _settle(
     model: MixedModel,
     design: Design,
@@ -146,23 +153,16 @@ def _settle(
                 working, working.response[:, None], left_out[0], precise=False
             )
         variances = _variances(model, working, spectrum, left_out[0])
+        added_z = np.maximum(least_z - variances.z, 0)
         if design.family.linear:
-            return Columns(
-                variances,
-                np.maximum(least_z - variances.z, 0),
-                left_out,
-                design.values[:, None] - offsets,
-                offsets,
-                None,
-            )
+            return Columns(variances, added_z, left_out, design.values[:, None] - offsets, offsets, None)
         fitted, residuals = yield from find_modes(design, variances, offsets, left_out)
         earlier, working, spectrum = working.weights, design.linearised(fitted[:, 0], offsets[:, 0]), None
         if np.abs(working.weights - earlier).sum() < SETTLED_WEIGHTS * earlier.sum():
             break
+    # z's variance can come and go with the evidence. The modes have converged for the last variances all the same.
     responses = [design.linearised(*column).response for column in zip(fitted.T, offsets.T, strict=True)]
-    return Columns(
-        variances, np.maximum(least_z - variances.z, 0), left_out, np.column_stack(responses), fitted, residuals
-    )
+    return Columns(variances, added_z, left_out, np.column_stack(responses), fitted, residuals)
 
 
 def _variances(model: MixedModel, working: Working, spectrum: Spectrum, left_out: int) -> Variances:

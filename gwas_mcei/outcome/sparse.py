@@ -69,24 +69,21 @@ def fit_sparse_terms(panel: Panel, screen: Screen) -> list[SparseFit]:
     learned = learn_prior(gram, scores, total, working.freedom, panel.n_variants, weights.mean())
     certain = certain_effects(gram, scores, learned)
     kept = ~left_out_with(gram, panel.variant_group[ranked], len(panel.groups.names))
+    weighted = root * design.basis
+    to_z = np.linalg.lstsq(weighted.T @ weighted, weighted.T, rcond=1e-12)[0][design.n_covariates :]
     diagonal, edge, fits = np.diag(gram), slice(-max(count // 10, 5), None), []
     for posterior in [certain, learned] if certain.n_effects > 0.5 else [learned]:
         predictions = chunk.transposed_times(kept * posterior.effects[:, None], 2)[design.used]
         # The effects are fitted on the residuals t - Wz. What they imply through Wz is not fitted, but it is known.
-        weighted = root * design.basis
-        along_z = np.linalg.lstsq(weighted.T @ weighted, weighted.T @ (root * predictions), rcond=1e-12)[0][
-            design.n_covariates :
-        ]
+        along_z = (to_z @ (root * predictions)).T
         # Stein's degrees of freedom: the fit's smooth response to y, and the jump where a variant joins the candidates.
         jump = np.sum((np.sign(scores) * posterior.effects * diagonal)[edge]) / max(np.ptp(np.abs(scores[edge])), 1e-9)
         freedom = (diagonal * posterior.spreads / posterior.prior.noise + max(jump, 0) / count) @ kept
         share = (freedom / working.freedom).clip(0, MOST_FREEDOM)
         # Taking out each sample's pull on its own prediction undoes what the other groups absorb by chance.
-        pull = (
-            weights / weights.mean() * (whitened - working.without_basis(root[:, 0] * predictions[:, -1])) / root[:, 0]
-        )
-        offsets = predictions - np.outer(pull, share / (1 - share))
-        fits.append(SparseFit(offsets, along_z[:, -1] - along_z.T, posterior.n_effects))
+        residual = (whitened - working.without_basis(root[:, 0] * predictions[:, -1])) / root[:, 0]
+        pull = np.outer(weights / weights.mean() * residual, share / (1 - share))
+        fits.append(SparseFit(predictions - pull, along_z[-1] - along_z, posterior.n_effects))
     return fits
 
 

@@ -22,12 +22,8 @@ class StudentTails:
     null: GroupNull
 
     def test(self, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        effect = scores.score / scores.information
-        variance, explained = (
-            self.null.scale * scores.called / scores.information,
-            scores.score * effect / self.null.total,
-        )
-        effect, variance = self._estimates(scores, effect, variance, explained)
+        effect, variance = scores.score / scores.information, self.null.scale * scores.called / scores.information
+        effect, variance = self._estimates(scores, effect, variance, scores.score * effect / self.null.total)
         error = np.sqrt(variance)
         return effect, error, t_log_p(effect / error, self.null.freedom - 1)
 
@@ -65,45 +61,23 @@ class RobustTails(StudentTails):
     def _estimates(
         self, scores: Scores, effect: np.ndarray, variance: np.ndarray, explained: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        null, effect, variance = self.null, effect.copy(), self._variance(scores, effect, variance, explained)
-        if null.z_term is not None:
-            certain = (effect**2 > CERTAIN_Z**2 * variance) & (explained > STRONG_SHARE)
-            for rows, variants, _ in scores.variants.tiles(np.flatnonzero(certain)):
-                score, information, left = (
-                    scores.score[rows],
-                    scores.information[rows],
-                    null.total * (1 - explained[rows]),
-                )
-                changes = null.z_term.without_own_part(variants, null.response, effect[rows], left / null.freedom)
-                effect[rows] = (score + changes[0]) / (information + changes[1])
-                now_left = null.total + changes[2] - effect[rows] * (score + changes[0])
-                variance[rows] *= information / (information + changes[1]) * now_left / left
-        return effect, variance
-
-    def _variance(self, scores: Scores, effect: np.ndarray, variance: np.ndarray, explained: np.ndarray) -> np.ndarray:
-        null, (second, fourth), left = self.null, scores.power_sums(), self._left(explained)
-        chance = self.unevenness * fourth / second**2
+        second, fourth = scores.power_sums()
+        chance, left = self.unevenness * fourth / second**2, self._left(explained)
         factor = self._shrunk(scores.carried / scores.called, chance)
         notable = effect**2 > LEAST_Z**2 * variance * np.minimum(factor, 1)
         strong = (effect**2 > STRONG_Z**2 * variance) & (explained > STRONG_SHARE)
         variance, laws = variance.copy(), {}
         # These variants are looked at again, with their own effects taken out of the residuals.
         for rows, variants, _ in scores.variants.tiles(np.flatnonzero(strong | (notable & (factor != 1)))):
-            projected = null.precision.times(variants.T).T
-            residuals = null.residual - projected * effect[rows, None]
+            projected = self.null.precision.times(variants.T).T
+            residuals = self.null.residual - projected * effect[rows, None]
             expected = np.maximum(self.expected - projected**2 / scores.information[rows, None], 1e-3 * self.expected)
             weights = (projected / self.expected) ** 2
             seen, modelled = (np.sum(weights * each, axis=1) / each.sum(axis=1) for each in (residuals**2, expected))
             factor[rows] = self._shrunk(seen / modelled / scores.called[rows], chance[rows])
-            for place in np.flatnonzero(strong[rows]):
-                row, residual, scale = rows[place], residuals[place], null.total / null.freedom
-                assert null.sharing
-                excess = null.sharing.excess(residual / np.sqrt(scale * left[row]))
-                # What is beyond the whole trait's excess comes from linked effects, which are no reason for doubt.
-                if effect[row] ** 2 > CERTAIN_Z**2 * variance[row] * excess / null.excess:
-                    excess = min(excess, max(null.overall_excess, 1))
-                variance[row] *= excess / null.excess
-                laws[row] = ResidualLaw.of(residual / np.sqrt(expected[place]))
+            for row, residual, own in zip(*(each[strong[rows]] for each in (rows, residuals, expected)), strict=True):
+                variance[row] *= self._own_excess(residual / np.sqrt(left[row]), effect[row] ** 2 / variance[row])
+                laws[row] = ResidualLaw.of(residual / np.sqrt(own))
         result, variance = variance * left * factor, variance * np.minimum(factor, 1)
 
         def kept(law: ResidualLaw, rows: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -118,7 +92,32 @@ class RobustTails(StudentTails):
             if law:
                 own = variance[[row]] * left[row]
                 result[row] = max(result[row], own[0] / kept(law, np.array([row]), own)[0])
-        return result
+        return self._without_own_ancestry(scores, effect.copy(), result, explained)
+
+    def _own_excess(self, residual: np.ndarray, chi_square: float) -> float:
+        """Return the relatives' excess in what a strong variant leaves, over that in the null's residuals."""
+        null = self.null
+        assert null.sharing
+        excess = null.sharing.excess(residual / np.sqrt(null.total / null.freedom))
+        # What is beyond the whole trait's excess comes from linked effects, which are no reason for doubt.
+        if chi_square * null.excess / excess > CERTAIN_Z**2:
+            excess = min(excess, max(null.overall_excess, 1))
+        return excess / null.excess
+
+    def _without_own_ancestry(
+        self, scores: Scores, effect: np.ndarray, variance: np.ndarray, explained: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Update the estimates of the variants that are beyond doubt, for less variance along z."""
+        null, certain = self.null, (effect**2 > CERTAIN_Z**2 * variance) & (explained > STRONG_SHARE)
+        if null.z_term is None:
+            return effect, variance
+        for rows, variants, _ in scores.variants.tiles(np.flatnonzero(certain)):
+            left, earlier = null.total * (1 - explained[rows]), scores.information[rows]
+            changes = null.z_term.without_own_part(variants, null.response, effect[rows], left / null.freedom)
+            score, information, total = scores.score[rows] + changes[0], earlier + changes[1], null.total + changes[2]
+            effect[rows] = score / information
+            variance[rows] *= earlier / information * (total - effect[rows] * score) / left
+        return effect, variance
 
     def _shrunk(self, factor: np.ndarray, chance: np.ndarray) -> np.ndarray:
         """Heavy tails make a small variance among few carriers likely, and excuse no large one."""

@@ -9,7 +9,7 @@ from gwas_mcei.outcome.projection import Projection
 from gwas_mcei.outcome.reml import Measure, Spectrum, Variances
 from gwas_mcei.outcome.solvers.passes import Steps
 
-# With the noise's share bounded, no kinship that we have met needs a fifth of this.
+# The noise keeps a share of the variance, which bounds V's condition number and so the steps that are needed.
 MOST_STEPS = 2000
 # The bound on the quadrature's error is far from tight, so a looser one will do once the estimate stands still.
 QUADRATURE_ERROR, LOOSE_ERROR, SETTLED_SHARE = 1e-3, 3e-2, 0.01
