@@ -9,7 +9,7 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from gwas_mcei.association.model import digest
+from gwas_mcei.association.model_format import digest
 from gwas_mcei.association.options import Options
 from gwas_mcei.files.checksums import checksum
 from gwas_mcei.genotypes.source import Genotypes

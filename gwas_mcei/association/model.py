@@ -11,13 +11,12 @@ import pandas as pd
 
 from gwas_mcei.association import model_format, model_migration
 from gwas_mcei.association.cohort import Cohort
-from gwas_mcei.association.model_format import digest as digest
 from gwas_mcei.errors import InputError
 from gwas_mcei.files.atomic import staged
+from gwas_mcei.files.records import Record, load_record
 from gwas_mcei.genotypes.groups import Groups
 from gwas_mcei.outcome.kinship import KinshipSource
 from gwas_mcei.outcome.null import NullModel
-from gwas_mcei.results.folder import Record, load_record
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +126,7 @@ def save_null(folder: Path, number: int, null: NullModel) -> Record:
     """Save a null model, and its kinship unless another trait has; return its entry in the model's record."""
     design, stored, kinship_file = null.design, model_format.null_stored(null), None
     if (kinship := null.solution.kinship) is not None:
-        kinship_file = f"kinship-{digest(kinship.covered)}.npz"
+        kinship_file = f"kinship-{model_format.digest(kinship.covered)}.npz"
         if not (folder / kinship_file).exists():
             model_format.save(folder / kinship_file, model_format.kinship_stored(kinship))
     model_format.save(folder / f"trait-{number}.npz", stored)

@@ -5,7 +5,8 @@ import logging
 import numpy as np
 import pandas as pd
 
-from gwas_mcei.association.model import Model, digest
+from gwas_mcei.association.model import Model
+from gwas_mcei.association.model_format import digest
 from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS
 from gwas_mcei.association.score import Thresholds
 from gwas_mcei.association.steps import Study, settled_options

@@ -10,7 +10,8 @@ import numpy as np
 from gwas_mcei.association.identity import check_belonging
 from gwas_mcei.association.inputs import DATA_OPTIONS, content_digest, genotype_fingerprint
 from gwas_mcei.association.journal import Journal, versions
-from gwas_mcei.association.model import MODEL_VERSION, Model, digest
+from gwas_mcei.association.model import MODEL_VERSION, Model
+from gwas_mcei.association.model_format import digest
 from gwas_mcei.association.modelling import Modelling
 from gwas_mcei.association.options import CONFOUNDER, SAMPLES, TRAITS, Options, flag
 from gwas_mcei.association.study import Selection, Tables, model_rows, select_samples, select_variants, with_sexes

@@ -39,20 +39,18 @@ class LoadedTrait:
 
     null: NullModel
     samples: np.ndarray
-    sex: np.ndarray
     relatives: Relatives | None
 
-    def prepare(self, stratum: Stratum, kinship: DenseKinship | None, genotypes: Genotypes) -> Prepared:
+    def prepare(
+        self, stratum: Stratum, kinship: DenseKinship | None, genotypes: Genotypes, sex: np.ndarray
+    ) -> Prepared:
         """Solve the model for a stratum, given the kinship without its group if the model is exact."""
-        extra, design = sex_covariates(stratum.kind, self.sex), self.null.design
+        design, sex = self.null.design, sex[self.samples]
+        extra, copies = sex_covariates(stratum.kind, sex), ploidy(stratum.kind, sex, genotypes.ploidy)
         solved = self.null.solve(stratum.group, kinship, relatives=self.relatives, extra=extra)
         # Blocks run from 0 to 2 whatever the ploidy. On the sex chromosomes, so do the effects' units.
         unit = design.unit * (2 / genotypes.ploidy if stratum.kind == AUTOSOME else 1)
-        copies, tails = (
-            ploidy(stratum.kind, self.sex, genotypes.ploidy),
-            design.family.tails(solved),
-        )
-        tallies = design.family.tallies(design.values)
+        tails, tallies = design.family.tails(solved), design.family.tallies(design.values)
         test, operand = prepare_test(solved, tails, tallies, unit, self.samples, copies, genotypes.n_samples)
         return Prepared(test, Digits.of(operand, N_DIGITS), Digits.of(operand[:, :N_SQUARED], N_DIGITS))
 

@@ -108,7 +108,7 @@ def _load(testing: Testing, name: str) -> LoadedTrait:
         null = null.among(present)
     samples = testing.places[used := null.design.used]
     relatives = cohort.relatives.among(used) if testing.model.method == "mcei" else None
-    return LoadedTrait(null, samples, testing.sex[samples], relatives)
+    return LoadedTrait(null, samples, relatives)
 
 
 def _test_batch(
@@ -159,7 +159,9 @@ def _prepare_wave(
     def prepare(turn: tuple[Stratum, int]) -> Prepared | None:
         stratum, number = turn
         try:
-            return None if number in faults else traits[number].prepare(stratum, kinships[stratum], genotypes)
+            return (
+                None if number in faults else traits[number].prepare(stratum, kinships[stratum], genotypes, testing.sex)
+            )
         except TRAIT_FAULTS as fault:
             faults[number] = fault
             return None
