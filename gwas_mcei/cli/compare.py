@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--window-kb", type=float, default=1000, metavar="KB", help="widest gap in a locus (%(default)s)"
     )
+    parser.add_argument("--threshold", type=float, default=5e-8, metavar="P", help="significance level (%(default)s)")
     add_figure_arguments(parser)
 
 

@@ -4,8 +4,7 @@ import argparse
 
 
 def add_figure_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the options that `report` and `compare` share."""
-    parser.add_argument("--threshold", type=float, default=5e-8, metavar="P", help="significance level (%(default)s)")
+    """Add the option that `report` and `compare` share."""
     parser.add_argument(
         "--figure-format", choices=["png", "pdf", "svg"], default="png", help="of the saved figures (png)"
     )
@@ -16,6 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--genotypes", nargs="+", metavar="PATH", help="for LD clumping, if the scan's have moved")
     parser.add_argument("--labels", metavar="FILE", help="a sample table with a column to colour the confounder by")
     parser.add_argument("--label-name", metavar="NAME", help="that column's name")
+    parser.add_argument(
+        "--threshold",
+        metavar="P",
+        help="a p-value, bonferroni, effective or fdr (the scan's)",
+    )
     parser.add_argument("--clump-r2", type=float, default=0.1, metavar="R2", help="least r2 with a lead (%(default)s)")
     parser.add_argument("--clump-kb", type=float, default=5000, metavar="KB", help="reach of a lead (%(default)s)")
     parser.add_argument("--top", type=int, default=12, metavar="N", help="traits that get figures (%(default)s)")

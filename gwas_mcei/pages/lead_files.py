@@ -24,10 +24,10 @@ class LeadFinder:
         saved = output.folder / LD_RECORD
         self.digests = load_record(saved).get("digests", {}) if saved.is_file() else {}
 
-    def find(self, stem: str, found: Hits) -> tuple[Columns, bool]:
-        """Return the leads, and whether LD decided them."""
+    def find(self, stem: str, found: Hits, p: float) -> tuple[Columns, bool]:
+        """Return the leads below `p`, and whether LD decided them."""
         hits, rows = found.table.drop("status"), found.rows
-        if not (strong := hits["neg_log_10_p_value"].to_numpy() > -np.log10(self.clumping.p)).all():
+        if not (strong := hits["neg_log_10_p_value"].to_numpy() > -np.log10(p)).all():
             hits, rows = hits.filter(strong), None if rows is None else rows[strong]
         saved, path = (folder / "leads" / f"{stem}.tsv" for folder in (self.output.folder, self.output.draft))
         if stem in self.digests and saved.is_file() and self.digests[stem] == self._digest(hits, saved):

@@ -40,10 +40,12 @@ from gwas_mcei.results.folder import (
     is_cis,
     load_run,
 )
-from gwas_mcei.results.leads import MAX_LEADS, SIGNIFICANT, SUGGESTIVE, Clumping, check_threshold
+from gwas_mcei.results.gene_map import GeneMap
+from gwas_mcei.results.leads import MAX_LEADS, SUGGESTIVE, Clumping
 from gwas_mcei.results.scan import Scan
 from gwas_mcei.results.sets import SETS, SETS_RECORD, SETS_REPORT
 from gwas_mcei.results.tally import Hits
+from gwas_mcei.results.thresholds import Threshold, read_threshold, scan_threshold
 from gwas_mcei.tables.labels import load_labels
 from gwas_mcei.tables.text import TableSource
 
@@ -57,7 +59,7 @@ MOST_LISTED, MOST_WARNINGS = 500, 30
 class Drawing:
     """The settings of a report."""
 
-    threshold: float = SIGNIFICANT
+    threshold: Threshold | None = None
     clump_r2: float = 0.1
     clump_kb: float = 5000
     figure_format: str = "png"
@@ -70,7 +72,7 @@ def report(
     genotypes: Genotypes | None = None,
     labels: TableSource | None = None,
     label_name: str | None = None,
-    threshold: float = Drawing.threshold,
+    threshold: Threshold | None = None,
     clump_r2: float = Drawing.clump_r2,
     clump_kb: float = Drawing.clump_kb,
     figure_format: str = Drawing.figure_format,
@@ -104,15 +106,16 @@ def publish_report(
     genotypes: Genotypes | None,
     labels: TableSource | None = None,
     label_name: str | None = None,
+    genes: GeneMap | None = None,
     hits: Mapping[str, Hits] | None = None,
 ) -> None:
     """Add the report to a scan's folder, which the caller has locked. A trait's `hits` spare reading its file."""
-    folder, draft, threshold = output.folder, output.draft, drawing.threshold
-    check_threshold(threshold)
+    folder, draft = output.folder, output.draft
     if drawing.top < 0:
         raise InputError(f"--top must not be negative, as {drawing.top} is")
-    clumping = Clumping(max(threshold, SUGGESTIVE), drawing.clump_r2, drawing.clump_kb)
+    clumping = Clumping(SUGGESTIVE, drawing.clump_r2, drawing.clump_kb)
     run, samples = load_run(folder), pd.DataFrame({"fid": [], "iid": []})
+    rule = scan_threshold(run) if drawing.threshold is None else read_threshold(drawing.threshold)
     output.check_room([REPORT], adding=True)
     if confounders := find_confounders(folder):
         samples = read_table(confounders, text=("FID", "IID", "label")).rename(columns={"FID": "fid", "IID": "iid"})
@@ -123,9 +126,10 @@ def publish_report(
     sections, few = [], len(run["traits"]) <= drawing.top
     with progress_bar("Leads", len(run["traits"])) as bar:
         for name in run["traits"]:
-            sections.append(Section.of(folder, run, name, (hits or {}).get(name), finder, threshold))
+            sections.append(Section.of(folder, run, name, (hits or {}).get(name), finder, rule))
             bar.update()
     finder.save_digests()
+    threshold = float(f"{np.median([section.threshold for section in sections]):.3g}")
     write_table(overview_table(sections), draft / OVERVIEW)
     listed = sections if few else sorted(sections, key=lambda section: -section.strength)[:MOST_LISTED]
     drawn, warnings = listed[: drawing.top], _warnings(run, sections)
@@ -147,7 +151,7 @@ def publish_report(
             for section in drawn:
                 assert points is not None
                 own, points = points.result(), next(upcoming, None)
-                pictures[section.name] = save(trait_figures(section, own, threshold, max_p), f"-{section.stem}")
+                pictures[section.name] = save(trait_figures(section, own, genes, max_p), f"-{section.stem}")
                 bar.update()
     write_page(
         "report.html",

@@ -16,9 +16,11 @@ from gwas_mcei.plots.genome import genome_axis
 from gwas_mcei.results.cis import FDR
 from gwas_mcei.results.files import read_chunks
 from gwas_mcei.results.folder import check_rows, trait_stem
+from gwas_mcei.results.gene_map import GeneMap
 from gwas_mcei.results.inflation import lambda_gc, spread_weaker
-from gwas_mcei.results.leads import Columns
+from gwas_mcei.results.leads import SUGGESTIVE, Columns
 from gwas_mcei.results.tally import Hits
+from gwas_mcei.results.thresholds import Threshold, fdr_line, fixed_line
 
 _LOG_P = "neg_log_10_p_value"
 _POINT = ["chromosome", "base_pair_location", _LOG_P]
@@ -36,16 +38,22 @@ class Section:
     leads: Columns
     significant: int
     by_ld: bool
+    threshold: float
 
     @classmethod
     def of(
-        cls, folder: Path, run: Record, name: str, hits: Hits | None, finder: LeadFinder, threshold: float
+        cls, folder: Path, run: Record, name: str, hits: Hits | None, finder: LeadFinder, rule: Threshold
     ) -> "Section":
         """Without `hits`, the trait's result file is read."""
         record = run["traits"][name]
-        hits = hits or _read_hits(folder, run, name, finder.clumping.p)
-        leads, by_ld = finder.find(trait_stem(record["file"]), hits)
-        return cls(name, record, hits.strongest, leads, int(np.sum(leads[_LOG_P] > -np.log10(threshold))), by_ld)
+        threshold = fixed_line(rule, run, name) or fdr_line(
+            _every_test(read_points(folder / record["file"]), record, run["options"].get("max_p"))
+        )
+        if hits is None or threshold > SUGGESTIVE:
+            hits = _read_hits(folder, run, name, max(threshold, SUGGESTIVE))
+        leads, by_ld = finder.find(trait_stem(record["file"]), hits, max(threshold, SUGGESTIVE))
+        significant = int(np.sum(leads[_LOG_P] > -np.log10(threshold)))
+        return cls(name, record, hits.strongest, leads, significant, by_ld, threshold)
 
     @property
     def stem(self) -> str:
@@ -85,18 +93,23 @@ def read_points(file: Path) -> pl.DataFrame:
     return pl.concat(chunk.drop_nulls(_LOG_P).select(compact) for chunk in read_chunks(file, _POINT))
 
 
-def trait_figures(section: Section, points: pl.DataFrame, threshold: float, max_p: float | None) -> dict[str, Figure]:
+def _every_test(points: pl.DataFrame, record: Record, max_p: float | None) -> np.ndarray:
+    logs = points[_LOG_P].to_numpy()
+    return np.append(logs, spread_weaker(record["weaker"], max_p).astype(np.float32)) if max_p else logs
+
+
+def trait_figures(
+    section: Section, points: pl.DataFrame, genes: GeneMap | None, max_p: float | None
+) -> dict[str, Figure]:
     """Draw those of a trait's Manhattan and QQ plots that it has points for."""
     figures, logs = {}, points[_LOG_P].to_numpy()
     if len(logs):
         axis = genome_axis(points["chromosome"], points["base_pair_location"].to_numpy())
-        leads = _lead_points(section, points)
+        leads = _lead_points(section, points, genes)
         figures["manhattan"] = associations.manhattan(
-            axis, _heights(logs), title=section.name, threshold=threshold, leads=leads, max_p=max_p
+            axis, _heights(logs), title=section.name, threshold=section.threshold, leads=leads, max_p=max_p
         )
-    if max_p:
-        logs = np.append(logs, spread_weaker(section.record["weaker"], max_p).astype(np.float32))
-    if len(logs):
+    if len(logs := _every_test(points, section.record, max_p)):
         inflation = section.record.get("lambda_gc") or lambda_gc(logs)
         title = "The window" if section.record.get("cis") else f"{_LAMBDA} = {inflation:.3f}"
         figures["qq"] = associations.qq({section.name: _heights(logs)}, title=title)
@@ -108,7 +121,7 @@ def _heights(logs: np.ndarray) -> np.ndarray:
     return np.nan_to_num(logs, posinf=logs.max(where=np.isfinite(logs), initial=324))
 
 
-def _lead_points(section: Section, points: pl.DataFrame) -> dict[int, str]:
+def _lead_points(section: Section, points: pl.DataFrame, genes: GeneMap | None) -> dict[int, str]:
     """Return the leads' names by their index among the points. A position may be shared, so the p-value decides."""
     leads, found = section.first_leads(section.significant), {}
     strong = points.with_row_index().filter(pl.col(_POINT[1]).is_in([int(lead[_POINT[1]]) for lead in leads]))
@@ -116,7 +129,8 @@ def _lead_points(section: Section, points: pl.DataFrame) -> dict[int, str]:
     for lead in leads:
         same = (positions == lead[_POINT[1]]) & np.isclose(logs, lead[_LOG_P], rtol=1e-6)
         for place in places[same][chromosomes[same] == lead["chromosome"]][:1]:
-            found[int(place)] = lead["snp"]
+            near = genes.around(lead["chromosome"], lead[_POINT[1]], lead[_POINT[1]], 1e6).name if genes else []
+            found[int(place)] = near[0] if len(near) else lead["snp"]
     return found
 
 

@@ -10,9 +10,11 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.files.checksums import checksum
 from gwas_mcei.files.publishing import publishing
 from gwas_mcei.files.records import Record, save_record
+from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.results.cis import cis_table, write_cis_table
 from gwas_mcei.results.files import read_results, write_table
 from gwas_mcei.results.folder import CONFOUNDERS, DATASET, RUN_RECORD, SCAN, dataset_counts, is_cis
+from gwas_mcei.results.gene_map import GeneMap
 from gwas_mcei.results.writer import write_frame
 
 
@@ -24,6 +26,8 @@ class Scan:
     confounders: pd.DataFrame
     run: Record
     folder: Path | None = None
+    genotypes: Genotypes | None = None
+    genes: GeneMap | None = None
 
     def __repr__(self) -> str:
         names = list(self.results)

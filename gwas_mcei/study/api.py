@@ -10,9 +10,12 @@ import pandas as pd
 from gwas_mcei.errors import InputError
 from gwas_mcei.files.publishing import PRIVATE_WORK, Product
 from gwas_mcei.files.records import save_record
+from gwas_mcei.genotypes.chromosomes import autosome_count
 from gwas_mcei.genotypes.formats import GenotypeSource
 from gwas_mcei.results.folder import CIS_TABLE, CONFOUNDERS, RUN_RECORD, SCAN, report_files, trait_files
+from gwas_mcei.results.gene_map import GeneMap
 from gwas_mcei.results.scan import Scan
+from gwas_mcei.results.thresholds import read_threshold
 from gwas_mcei.study.fingerprints import DATA_OPTIONS, input_files
 from gwas_mcei.study.fit_stage import ChosenTraits, fit_model
 from gwas_mcei.study.methods import METHODS
@@ -90,9 +93,14 @@ def scan(
     given. With `out`, files are written in that folder.
     """
     options, given = with_changes(options, changes), None if model is None else load_model(model)
+    options = replace(options, threshold=read_threshold(options.threshold))
     with open_workspace(out, SCAN, input_files(options)) as workspace, open_study(genotypes, options, given) as study:
         with study.reading_tables():
-            chosen, labels, windows = ChosenTraits.of(study, given), None, None
+            chosen, labels, windows, genes = ChosenTraits.of(study, given), None, None, None
+            if options.genes is not None:
+                variants = study.genotypes.variants
+                names, autosomes = variants["chromosome"].unique(), autosome_count(variants, study.kinds)
+                genes = GeneMap.read(options.genes, names, autosomes)
             if options.labels is not None:
                 labels = load_labels(
                     as_source(options.labels), study.genotypes, name=options.label_name, id_column=options.id_column
@@ -117,9 +125,9 @@ def scan(
             if options.report:
                 from gwas_mcei.pages.report import Drawing, publish_report
 
-                publish_report(output, Drawing(), genotypes=study.genotypes, hits=hits)
+                publish_report(output, Drawing(), genotypes=study.genotypes, genes=genes, hits=hits)
             log.info("Results are in %s", out)
-        return finished
+        return replace(finished, genotypes=study.genotypes, genes=genes)
 
 
 def with_changes(options: Options | None, changes: dict[str, Any]) -> Options:

@@ -94,6 +94,10 @@ class Options:
         choices=("tsv", "tsv.gz", "parquet", "dataset"),
     )
     report: bool = _option(TESTS, True, "skip report.html and the figures")
+    threshold: float | str = _option(
+        TESTS, 5e-8, "the report's significance level: a p-value, bonferroni, effective or fdr", metavar="P"
+    )
+    genes: PathLike | None = _option(TESTS, None, "GFF3, GTF or BED of the genes, for the report", metavar="FILE")
     labels: Table = _option(TESTS, None, "table of sample labels that colour z in the report", metavar="FILE")
     label_name: str | None = _option(TESTS, None, "the column of --labels (default: the first)", metavar="NAME")
 

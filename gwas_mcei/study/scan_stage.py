@@ -19,6 +19,7 @@ from gwas_mcei.files.records import Record, save_record
 from gwas_mcei.files.row_spool import RowSpool
 from gwas_mcei.genotypes.chromosomes import canonical
 from gwas_mcei.results.cis import FDR, discoveries, write_cis_table
+from gwas_mcei.results.effective import independent_share
 from gwas_mcei.results.files import write_table
 from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD
 from gwas_mcei.results.privacy import shareable
@@ -70,6 +71,13 @@ def scan_model(
         record = run_test(
             runner, test, files, folder, lambda name, spool: keeper.keep(name, every_row(spool, units)), command="scan"
         )
+    present = runner.places >= 0
+    z = runner.model.cohort.confounder.z[present]
+    record["independent_share"] = independent_share(
+        runner.genotypes, rows, runner.places[present], z, mac=options.mac, maf=options.maf
+    )
+    if options.genes is not None:
+        record["inputs"]["genes"] = str(Path(options.genes).expanduser().absolute())
     if options.max_p or windows:
         record["stretches"] = stretches(variants.iloc[rows])
     files = {name: files[name] for name in record["traits"]}

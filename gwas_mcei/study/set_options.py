@@ -32,8 +32,8 @@ class SetOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = [option for option in fields(self) if getattr(self, option.name) is not None]
-        sources = [flag(option) for option in given if option.name in ("anno_file", "set_list", "group_file", "genes")]
+        given = {option.name: flag(option) for option in fields(self) if getattr(self, option.name) is not None}
+        sources = [given[name] for name in ("anno_file", "set_list", "group_file", "genes") if name in given]
         if not sources:
             raise InputError("name the sets with --anno-file and --set-list, with --group-file, or with --genes")
         if len(sources) > 1 and sources != ["--anno-file", "--set-list"]:
@@ -44,6 +44,8 @@ class SetOptions(Options):
             raise InputError("--weights-col needs --anno-file, the file that has that column")
         if self.labels is not None or self.label_name is not None:
             raise InputError("--labels and --label-name are options of scan, whose report shows the confounder")
+        if self.threshold != Options.threshold:
+            raise InputError("--threshold is an option of scan; the page of sets allows for the number of sets")
         if self.max_p is not None or self.out_format == "dataset":
             raise InputError("--max-p and --out-format dataset are options of scan, whose files have a row a variant")
         if self.cis_window is not None:

@@ -12,14 +12,16 @@ from gwas_mcei.tables.fields import field, read_lines_in_batches, refuse_lines, 
 
 _GFF_LINE = r"^([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[012.]\t"
 _NAME_KEYS, _ID_KEYS = ("Name", "gene_name", "gene"), ("gene_id", "ID")
+_TYPE_KEYS = ("gene_biotype", "gene_type", "biotype")
 _BED_SHAPE = "a BED line is: chromosome start end [name]; GFF and GTF have nine columns with tabs between them"
 
 
 def read_genes(path: Path) -> pl.DataFrame:
     """Return each region's `name`, `chromosome`, `start` and `end`, counted from 1 with both ends included.
 
-    Lines of a BED file that share a name and a chromosome are parts of one gene. Different genes that share a name
-    have their ID or chromosome added to it.
+    `strand` is +, - or empty, and `coding` says whether the file marks the gene as protein-coding. Lines of a BED
+    file that share a name and a chromosome are parts of one gene. Different genes that share a name have their ID or
+    chromosome added to it, and keep it as their `symbol`.
     """
     batches = read_lines_in_batches(path)
     first = next(batches)
@@ -29,16 +31,23 @@ def read_genes(path: Path) -> pl.DataFrame:
         regions = _bed_regions(split_fields(chain([first], batches)), path)
     start, end = pl.col("start"), pl.col("end")
     refuse_lines(regions, end < start - 1, path, "the region ends before it starts")
+    regions = regions.with_columns(symbol="name")
     for column in ("id", "chromosome"):
         name, shared = pl.col("name"), pl.col(column).n_unique().over("name") > 1
         regions = regions.with_columns(name=pl.when(shared).then(pl.format("{}({})", name, column)).otherwise(name))
-    return regions.select("name", "chromosome", "start", "end")
+    return regions.select("name", "chromosome", "start", "end", "strand", "coding", "symbol")
 
 
 def _bed_regions(batches: Iterable[pl.DataFrame], path: Path) -> pl.DataFrame:
     table = pl.concat(batches).filter(~field(0).is_in(["track", "browser"]))
     table = table.select(
-        "line", chromosome=field(0), start=whole_number(field(1)) + 1, end=whole_number(field(2)), name=field(3)
+        "line",
+        chromosome=field(0),
+        start=whole_number(field(1)) + 1,
+        end=whole_number(field(2)),
+        name=field(3),
+        strand=_strand(field(5)),
+        coding=pl.lit(False),
     )
     unplaced = pl.col("start").is_null() | pl.col("end").is_null()
     # Titles and a header have no number where a region has two.
@@ -68,6 +77,7 @@ def _gff_genes(batches: Iterable[pl.DataFrame], path: Path) -> pl.DataFrame:
         )
         columns = {"chromosome": field(0), "start": start, "end": end}
         columns |= {"name": _attribute(*_NAME_KEYS, *_ID_KEYS), "id": _attribute(*_ID_KEYS, *_NAME_KEYS)}
+        columns |= {"strand": _strand(field(6)), "coding": _attribute(*_TYPE_KEYS).eq_missing("protein_coding")}
         genes.append(table.filter(kind.str.contains(r"(^|_|pseudo)gene$")).select("line", **columns))
         if not any(map(len, genes)):
             spans.append(_spans(table.filter(_attribute("gene_id").is_not_null()).select("line", **columns)))
@@ -82,8 +92,12 @@ def _gff_genes(batches: Iterable[pl.DataFrame], path: Path) -> pl.DataFrame:
 
 
 def _spans(features: pl.DataFrame) -> pl.DataFrame:
-    spanned = pl.col("line", "name").first(), pl.col("start").min(), pl.col("end").max()
+    spanned = pl.col("line", "name", "strand", "coding").first(), pl.col("start").min(), pl.col("end").max()
     return features.group_by("chromosome", "id", maintain_order=True).agg(*spanned)
+
+
+def _strand(text: pl.Expr) -> pl.Expr:
+    return pl.when(text.is_in(["+", "-"])).then(text).otherwise(pl.lit(""))
 
 
 def _attribute(*keys: str) -> pl.Expr:

@@ -56,7 +56,7 @@ def load_sets(
     """Return the sets, with only the `usable` variants in their masks."""
     finder, masks = VariantFinder(variants, kinds), read_masks(files.mask_def) if files.mask_def else None
     if files.genes:
-        listed = read_genes(files.genes)
+        listed = read_genes(files.genes).select("name", "chromosome", "start", "end")
         members, counts = finder.in_regions(listed, files.genes), dict[str, int]()
     else:
         path, listed = _listed(files, masks or {}, weights_column)
