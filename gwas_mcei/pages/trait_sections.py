@@ -129,8 +129,8 @@ def _lead_points(section: Section, points: pl.DataFrame, genes: GeneMap | None) 
     for lead in leads:
         same = (positions == lead[_POINT[1]]) & np.isclose(logs, lead[_LOG_P], rtol=1e-6)
         for place in places[same][chromosomes[same] == lead["chromosome"]][:1]:
-            near = genes.around(lead["chromosome"], lead[_POINT[1]], lead[_POINT[1]], 1e6).name if genes else []
-            found[int(place)] = near[0] if len(near) else lead["snp"]
+            near = genes and genes.around(lead["chromosome"], lead[_POINT[1]], lead[_POINT[1]], 1e6)
+            found[int(place)] = near.name[0] if near and len(near.name) else lead["snp"]
     return found
 
 

@@ -10,6 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import polars as pl
 from gwas_mcei.association.statistics import STATUSES, is_count
 from gwas_mcei.errors import InputError
 from gwas_mcei.files.atomic import staged
+from gwas_mcei.files.bgzf import write_pieces
 from gwas_mcei.genotypes.text_array import as_polars
 from gwas_mcei.spans import spans
 
@@ -90,12 +92,14 @@ def chunks(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
 
 
 def write_text(path: Path, tables: Iterable[pl.DataFrame], *, missing: str = "NA") -> None:
-    """Write tables as one TSV, gzipped if the name ends in .gz."""
-    with path.open("wb") as file:
-        for number, table in enumerate(tables):
-            text = io.BytesIO()
-            table.write_csv(text, separator="\t", null_value=missing, quote_style="never", include_header=number == 0)
-            file.write(gzip.compress(text.getbuffer(), 1, mtime=0) if path.suffix == ".gz" else text.getbuffer())
+    """Write tables as one TSV, which is BGZF if the name ends in .gz."""
+
+    def text(number: int, table: pl.DataFrame) -> memoryview:
+        lines = io.BytesIO()
+        table.write_csv(lines, separator="\t", null_value=missing, quote_style="never", include_header=number == 0)
+        return lines.getbuffer()
+
+    write_pieces(path, starmap(text, enumerate(tables)))
 
 
 def printable(table: pl.DataFrame) -> pl.DataFrame:
