@@ -113,6 +113,12 @@ def check_every_row(path: Path, run: Record, purpose: str) -> None:
         )
 
 
+def effect_caveat(run: Record) -> str | None:
+    """Return what a reader must be told if a scan's `beta` is not the effect of each copy of an allele."""
+    coding = run.get("options", {}).get("coding") or "additive"
+    return None if coding == "additive" else f"the effects are of --coding {coding}"
+
+
 def find_results(path: Path, trait: str | None = None) -> Path:
     """Return a result file, given itself or its scan's folder."""
     if not path.is_dir():

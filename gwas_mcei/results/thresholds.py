@@ -1,5 +1,6 @@
 """Significance thresholds: a p-value, or a rule that gives each trait its own."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -39,6 +40,13 @@ def effective_tests(run: Record, trait: str) -> int | None:
     """Return the number of independent tests that a trait's are worth, if its scan worked that out."""
     share = run.get("independent_share")
     return None if share is None else round(share * tested_count(run["traits"][trait]))
+
+
+def joined_share(runs: Sequence[Record]) -> float | None:
+    """Return the share of tests that are independent, over scans of different variants."""
+    shares = [run.get("independent_share") for run in runs]
+    sizes = [max(1, *map(tested_count, run["traits"].values())) for run in runs]
+    return None if None in shares else round(float(np.dot(np.array(shares), sizes) / sum(sizes)), 3)
 
 
 def effective_line(run: Record, trait: str) -> float | None:

@@ -9,7 +9,7 @@ import yaml
 
 from gwas_mcei.cli.main import main
 from gwas_mcei.errors import InputError
-from gwas_mcei.results.ssf import export
+from gwas_mcei.results.exports import export
 from tests.results.scans import make_statistics, make_variants, write_scan
 
 
