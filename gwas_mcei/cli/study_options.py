@@ -9,7 +9,7 @@ from gwas_mcei.study.options import Options, flag
 
 # PLINK's values for a filter that is named without one.
 _BARE = {"maf": 0.01, "geno": 0.1, "mind": 0.1}
-_LISTS = ("pheno_name", "covar_name", "categorical", "condition", "chr")
+_LISTS = ("pheno_name", "time", "event", "entry", "covar_name", "categorical", "condition", "chr")
 
 
 def add_study_options(

@@ -63,10 +63,13 @@ class Design:
         return variances
 
     def weights(self, fitted: np.ndarray) -> np.ndarray:
-        return self.noise_weights * self.family.weights(fitted)
+        return self.noise_weights * self.family.weights(self.values, fitted)
+
+    def weights_by_column(self, fitted: np.ndarray) -> np.ndarray:
+        return np.column_stack([self.weights(column) for column in fitted.T])
 
     def linearised(self, fitted: np.ndarray, offset: np.ndarray | float) -> "Working":
-        step = self.family.score(self.values, fitted) / self.family.weights(fitted)
+        step = self.family.score(self.values, fitted) / self.family.weights(self.values, fitted)
         return Working(self, fitted, fitted - offset + step, self.weights(fitted))
 
     def approximate(self, weights: np.ndarray, variances: Variances, basis: np.ndarray | None = None) -> Projection:
@@ -120,6 +123,14 @@ class Working:
         """Return whitened columns less their projection on the covariates and z."""
         return whitened - self.whitened_basis @ (self.whitened_basis.T @ whitened)
 
+    def spread(self, whitened: np.ndarray) -> float:
+        """Return the sum of squares that a variant's score has as its noise, given the whitened residuals."""
+        squares = whitened**2
+        # Samples of next to no weight, such as a stratum with no cases, would make the plain sum too small, and
+        # very early events would make it too large.
+        weighted = float(squares @ self.weights / self.weights.mean())
+        return max(float(squares.sum()), weighted) if self.design.family.linear else weighted
+
     def along_z(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the whitened kinship's eigenvalues and eigenvectors within z, given the covariates."""
         covariates, z = orthonormal(self.root * self.design.covariates), self.root * self.design.z
@@ -136,7 +147,7 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
 
 def samples_used(trait: Trait, covariates: Covariates) -> np.ndarray:
     """Return which samples have the trait and every covariate."""
-    return ~np.isnan(trait.values) & covariates.complete
+    return trait.present & covariates.complete
 
 
 def prepare_design(

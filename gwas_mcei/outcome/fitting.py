@@ -33,7 +33,7 @@ START_Z_VARIANCE = 0.25
 # A variance along z that would absorb less than this share of a variant that lay wholly along it.
 NEGLIGIBLE_Z = 1e-3
 LEAST_INFORMATION = 0.01
-SEPARATED = "the covariates and ancestry separate its cases from its controls"
+SEPARATED = "the covariates and ancestry separate its cases or events from the other samples"
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,24 +11,25 @@ MOST_STEPS = 80
 
 @kernel
 def two_sided_log_p(
-    z: float, counts: np.ndarray, weights: np.ndarray, values: np.ndarray, chances: np.ndarray
+    z: float, counts: np.ndarray, weights: np.ndarray, values: np.ndarray, chances: np.ndarray, stepped: float
 ) -> float:
     """Return log P(|S| >= |z| sd(S)), where S sums counts[k] copies of weights[k] * X_k.
 
     X_k has mean 0, and takes values[k, s] with chances[k, s]. A z beyond the end of S's range, which the scaling
-    of a mixed model can give, has the chance of that end.
+    of a mixed model can give, has the chance of that end. Where a few large jumps make the tail, it gets the share
+    `stepped` of a correction for continuity.
     """
     variance = _cumulants(0.0, counts, weights, values, chances)[2]
     target = abs(z) * math.sqrt(variance)
     side = 1.0 if z > 0 else -1.0
-    near, _ = _log_tail(target, counts, side * weights, values, chances)
-    far, reached = _log_tail(target, counts, -side * weights, values, chances)
+    near, _ = _log_tail(target, counts, side * weights, values, chances, stepped)
+    far, reached = _log_tail(target, counts, -side * weights, values, chances, stepped)
     return min(np.logaddexp(near, far) if reached else near, 0.0)
 
 
 @kernel
 def _log_tail(
-    target: float, counts: np.ndarray, weights: np.ndarray, values: np.ndarray, chances: np.ndarray
+    target: float, counts: np.ndarray, weights: np.ndarray, values: np.ndarray, chances: np.ndarray, stepped: float
 ) -> tuple[float, bool]:
     """Return log P(S >= target) by Barndorff-Nielsen's formula, and whether S can reach the target."""
     end = end_log_chance = 0.0
@@ -51,6 +52,9 @@ def _log_tail(
         tilt = step if low < step < high else (low + high) / 2 if high < np.inf else 2 * low
         generating, slope, curvature = _cumulants(tilt, counts, weights, values, chances)
     root = math.sqrt(2 * (tilt * target - generating))
+    if stepped:  # Daniels's formula for a lattice, whose span is taken as the third cumulant over the second.
+        jump = 100 * stepped * math.log(_cumulants(1.01 * tilt, counts, weights, values, chances)[2] / curvature)
+        tilt *= -math.expm1(-jump) / jump if jump > 0 else 1
     deviate = root + math.log(tilt * math.sqrt(curvature) / root) / root
     if deviate < 30:
         log_tail = math.log(math.erfc(deviate / math.sqrt(2)) / 2)

@@ -45,7 +45,7 @@ def screen_traits(panel: Panel, traits: list[Working]) -> list[Screen]:
     screens = []
     for working, own, scores in zip(traits, whitened, panel.times(np.hstack(columns)).T, strict=True):
         leads = starts + [np.abs(part).argmax() for part in np.split(scores, starts[1:])]
-        shares = scores[leads] ** 2 / (own @ own * working.weights.sum())
+        shares = scores[leads] ** 2 / (working.spread(own) * working.weights.sum())
         screens.append(Screen(working, own, scores, groups, panel.take(leads), shares))
     return screens
 

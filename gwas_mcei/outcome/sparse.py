@@ -64,9 +64,7 @@ def fit_sparse_terms(panel: Panel, screen: Screen) -> list[SparseFit]:
         return []
     ranked = np.argsort(-np.abs(scores), kind="stable")[:count]
     chunk, scores = Chunk.of(panel.take(ranked), panel.n_samples), scores[ranked].astype(np.float64)
-    gram, squares = _gram(working, chunk, panel.runtime), whitened**2
-    # Samples of next to no weight, such as a stratum with no cases, would make the noise look small.
-    total = max(squares.sum(), squares @ weights / weights.mean())
+    gram, total = _gram(working, chunk, panel.runtime), working.spread(whitened)
     learned = learn_prior(gram, scores, total, working.freedom, panel.n_variants, weights.mean())
     certain = certain_effects(gram, scores, learned)
     kept = ~left_out_with(gram, panel.variant_group[ranked], len(panel.groups.names))

@@ -73,6 +73,6 @@ class ResidualLaw:
         result = z.copy()
         # Edgeworth's terms tell cheaply where the tail differs from the normal one.
         for row in np.flatnonzero(np.logaddexp(skew, -skew) - np.log(2) + heaviness > LEAST_LOG_CHANGE):
-            log_p = np.array(two_sided_log_p(z[row], counts[row], centred[row], values, chances))
+            log_p = np.array(two_sided_log_p(z[row], counts[row], centred[row], values, chances, 0.0))
             result[row] = np.sign(z[row]) * np.fmin(abs(z[row]), normal_deviate(log_p))
         return result

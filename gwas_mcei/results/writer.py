@@ -1,6 +1,5 @@
 """From a test's rows to result files and tables, for any number of traits that share their variants."""
 
-import gzip
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
@@ -14,6 +13,7 @@ from polars.io.plugins import register_io_source
 
 from gwas_mcei.association.statistics import STATUSES, untested_rows, variant_row_type
 from gwas_mcei.files.atomic import staged
+from gwas_mcei.files.bgzf import write_pieces
 from gwas_mcei.files.row_spool import RowSpool
 from gwas_mcei.results.files import COLUMNS, VARIANT_COLUMNS, column_type, to_pandas, variant_table, write_results
 from gwas_mcei.results.row_text import VariantText
@@ -53,9 +53,8 @@ class ResultWriter:
         if path.suffix == ".parquet":
             _write_tables(path, map(self.table, pieces))
             return
-        with staged(path) as draft, draft.open("wb") as file:
-            for text in self._lines(first.dtype, pieces):
-                file.write(gzip.compress(text, 1, mtime=0) if path.suffix == ".gz" else text)
+        with staged(path) as draft:
+            write_pieces(draft, self._lines(first.dtype, pieces))
 
     def write_part(self, path: Path, rows: Pieces, trait: str, counts: Iterable[str]) -> None:
         """Write a trait's part of a Parquet data set. All parts have a column `trait`, and all the traits' `counts`."""

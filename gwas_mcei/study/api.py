@@ -55,7 +55,7 @@ def fit(
     is saved in that folder.
     """
     options = with_changes(options, changes)
-    has_traits = options.pheno is not None or options.pheno_name is not None
+    has_traits = any(each is not None for each in (options.pheno, options.pheno_name, options.time))
     if misplaced := options.changed(TESTS):
         raise InputError(f"{flag(misplaced[0])} is an option of scan, not of fit")
     for option in [] if has_traits else options.changed(TRAITS):

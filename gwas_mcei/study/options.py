@@ -40,6 +40,9 @@ class Options:
     pheno: Table = _option(TRAITS, None, "table or BED of traits (default: the .fam's or .psam's)", metavar="FILE")
     pheno_name: Names = _option(TRAITS, None, "traits to use (default: all)", metavar="A,B")
     trait_type: str = _option(TRAITS, "auto", "how to read the traits", choices=("auto", "quantitative", "binary"))
+    time: Names = _option(TRAITS, None, "columns of times to an event, or to censoring", metavar="A,B")
+    event: Names = _option(TRAITS, None, "for each of those, the column that says which it was", metavar="A,B")
+    entry: Names = _option(TRAITS, None, "columns of the times at which samples came under study", metavar="A,B")
     minus_nine: str = _option(
         TRAITS, "auto", "what codes such as -9 and -999 mean", choices=("auto", "missing", "value")
     )
@@ -121,6 +124,8 @@ class Options:
             raise InputError(f"--max-p must be a p-value below 1 and at least 1e-300, not {self.max_p}")
         if self.sequence is not None and not (self.rare and METHODS[self.method or DEFAULT_METHOD.name].recent):
             raise InputError("--sequence is for the rare variants of --method mcei, and not for --no-rare")
+        if (self.time is None) != (self.event is None) or (self.entry is not None and self.time is None):
+            raise InputError("a time to an event needs both --time and --event, and may have --entry")
         if self.kinship is not None and not METHODS[self.method or DEFAULT_METHOD.name].takes_kinship:
             raise InputError("--kinship needs --method lmm")
 

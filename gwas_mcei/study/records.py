@@ -15,6 +15,8 @@ class TraitFit:
     type: str
     n: int
     cases: int | None
+    events: int | None = None
+    repeatability: float | None = None
     dropped_covariates: list[str]
     heritability: float | None = None
     heritability_se: float | None = None

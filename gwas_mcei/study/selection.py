@@ -16,12 +16,13 @@ from gwas_mcei.genotypes.chromosomes import AUTOSOME, UNPLACED
 from gwas_mcei.genotypes.selection import find_variants, is_one_chromosome, on_chromosomes
 from gwas_mcei.genotypes.sex_chromosomes import clean_calls
 from gwas_mcei.genotypes.source import UNKNOWN_SEX, Genotypes
-from gwas_mcei.outcome.families import FAMILIES
+from gwas_mcei.outcome.families import COLUMN_FAMILIES, SURVIVAL
 from gwas_mcei.study.options import Options
 from gwas_mcei.tables.covariates import Covariates, load_covariates
 from gwas_mcei.tables.names import names_in
 from gwas_mcei.tables.samples import read_sample_list, rows_of_samples
 from gwas_mcei.tables.sexes import load_sexes
+from gwas_mcei.tables.survival import TimeColumns
 from gwas_mcei.tables.traits import Trait, load_traits
 from gwas_mcei.tables.variant_lists import listed_variants
 
@@ -56,7 +57,7 @@ class Tables:
         usable = analysed & (self.kinship_rows >= 0)
         return replace(
             self,
-            traits=[replace(trait, values=np.where(usable, trait.values, np.nan)[samples]) for trait in self.traits],
+            traits=[trait.of_samples(samples, usable) for trait in self.traits],
             covariates=replace(self.covariates, values=self.covariates.values[samples]),
             kinship_rows=self.kinship_rows[samples],
         )
@@ -141,10 +142,11 @@ def read_tables(genotypes: Genotypes, kinds: np.ndarray, options: Options) -> Ta
     traits, skipped = load_traits(
         as_source(options.pheno),
         genotypes,
-        FAMILIES.values(),
+        COLUMN_FAMILIES,
         names=options.pheno_name,
         id_column=options.id_column,
         trait_type=options.trait_type,
+        times=None if options.time is None else (TimeColumns(options.time, options.event, options.entry), SURVIVAL),
         minus_nine=options.minus_nine,
     )
     covariates = load_covariates(

@@ -25,11 +25,20 @@ class AlignedTable:
     table: Table
     rows: np.ndarray
 
+    @property
+    def known(self) -> list[str]:
+        return [name for name in self.table.names if name not in ("FID", "IID")]
+
+    def named(self, names: Names) -> list[str]:
+        """Return some names as the table spells them, in their order."""
+        known = self.known
+        return [spelled_as(name, known, self.table.origin.name) for name in names_in(names, known, repeats=True) or []]
+
     def choose(self, names: Names, *, ignoring: Sequence[str] = ()) -> list[str]:
         """Return the named columns, each once, or else all that hold values."""
-        known = [name for name in self.table.names if name not in ("FID", "IID")]
-        if (chosen := names_in(names, known)) is not None:
-            return list(dict.fromkeys(spelled_as(name, known, self.table.origin.name) for name in chosen))
+        if names is not None:
+            return list(dict.fromkeys(self.named(names)))
+        known = self.known
         if {*PARENTS} <= {name.upper() for name in known}:
             ignoring = [*ignoring, *PARENTS]
             if self.table.has_header:
@@ -38,7 +47,7 @@ class AlignedTable:
 
     def align(self, values: np.ndarray, absent: float | str = np.nan) -> np.ndarray:
         """Return a column's values in the order of the genotype samples."""
-        return np.where(self.rows >= 0, values[self.rows], absent)
+        return np.where(self.rows >= 0, values[self.rows].T, absent).T
 
 
 def read_aligned(source: TableSource, genotypes: Genotypes, *, stem: str, id_column: str | None = None) -> AlignedTable:

@@ -10,21 +10,22 @@ _PART = re.compile(r'(?:^|,)(\s*"[^"]*"\s*(?=,|$)|[^,]*)')
 _MOST_PARTS = 20
 
 
-def names_in(value: Names, known: Container[str] = ()) -> list[str] | None:
-    """Return a list of names, given one or a text with commas between them.
+def names_in(value: Names, known: Container[str] = (), *, repeats: bool = False) -> list[str] | None:
+    """Return a list of names, given one or a text with commas between them. Each comes once, unless `repeats`.
 
     A comma belongs to a name that is in quotes, or that is `known` while a part of it is not.
     """
     if value is None:
         return None
     if not isinstance(value, str | int):
-        return [*filter(None, dict.fromkeys(str(name).strip() for name in value))]
+        names = [*filter(None, (str(name).strip() for name in value))]
+        return names if repeats else [*dict.fromkeys(names)]
     parts, names = _PART.findall(str(value)), []
     while parts:
         size = next((size for size in range(_MOST_PARTS, 1, -1) if _are_one_name(parts[:size], known)), 1)
         name, parts = ",".join(parts[:size]).strip(), parts[size:]
         names.append(name[1:-1] if name not in known and re.fullmatch(r'"[^"]*"', name) else name)
-    return names_in(names)
+    return names_in(names, repeats=repeats)
 
 
 def _are_one_name(parts: list[str], known: Container[str]) -> bool:

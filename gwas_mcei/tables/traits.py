@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from gwas_mcei.tables.column import MINUS_NINE_CHOICES, CellError, Column, check
 from gwas_mcei.tables.names import Names
 from gwas_mcei.tables.sample_ids import is_plink_table
 from gwas_mcei.tables.sideways import Locus
+from gwas_mcei.tables.survival import TimeColumns, read_times
 from gwas_mcei.tables.text import TableSource
 
 log = logging.getLogger(__name__)
@@ -37,12 +38,20 @@ class TraitKind(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """One float64 value for each genotype sample, NaN if missing, the name of the trait's kind, and any position."""
+    """A float64 value or row of them for each genotype sample, NaN if missing; the kind's name; and any position."""
 
     name: str
     values: np.ndarray
     kind: str
     locus: Locus | None = None
+
+    @property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.values.reshape(len(self.values), -1)[:, 0])
+
+    def of_samples(self, samples: np.ndarray, usable: np.ndarray) -> "Trait":
+        """Return the trait for some sample numbers, with no value outside a mask of all samples."""
+        return replace(self, values=np.where(usable, self.values.T, np.nan).T[samples])
 
 
 def load_traits(
@@ -54,10 +63,11 @@ def load_traits(
     trait_type: str = "auto",
     minus_nine: str = "auto",
     id_column: str | None = None,
+    times: tuple[TimeColumns, TraitKind] | None = None,
 ) -> tuple[list[Trait], dict[str, str]]:
     """Return the usable traits, of which there is at least one, and why each other column was skipped.
 
-    A column is of the first of the `kinds` that takes it.
+    A column is of the first of the `kinds` that takes it. With `times` to events, other traits must be named.
     Without a source, traits come from the genotypes' .fam or .psam. A column that cannot be read is an error
     if `names` asks for it, and is otherwise skipped. The reasons quote no cell, since they are shared with results.
     """
@@ -72,8 +82,28 @@ def load_traits(
     aligned = read_aligned(source, genotypes, stem="pheno", id_column=id_column)
     table, is_plink = aligned.table, is_plink_table(source)
 
-    traits, skipped, quoting = [], {}, {}
-    for name in aligned.choose(names, ignoring=["SID", "PAT", "MAT", "SEX"] if is_plink else []):
+    traits, skipped, quoting = list[Trait](), dict[str, str](), {}
+
+    def add(name: str, column: Column, kind: TraitKind, values: np.ndarray) -> None:
+        trait = Trait(name, aligned.align(values), kind.name, table.loci.get(name))
+        if not len(present := trait.values[trait.present]):
+            skipped[name] = f"{column}: no genotyped sample has a value"
+        elif not np.ptp(present, axis=0).any():
+            skipped[name] = f"{column}: all genotyped samples have the same value"
+        else:
+            traits.append(trait)
+            log.info("Trait %s: %s, %s, %d missing", name, kind.name, kind.describe(present), np.sum(~trait.present))
+
+    ignoring = ["SID", "PAT", "MAT", "SEX"] if is_plink else []
+    chosen = aligned.choose(() if times and names is None else names, ignoring=ignoring)
+    for name, (time, event, entry) in times[0].paired(aligned).items() if times else ():
+        assert times
+        events = times[1].read(table.column(event), minus_nine=minus_nine, asked=True, is_fam_trait=False)
+        assert events is not None
+        column = table.column(time)
+        add(name, column, times[1], read_times(column, table.column(entry) if entry else None, events, minus_nine))
+        chosen = [other for other in chosen if other != name]
+    for name in chosen:
         fam_column_6 = is_plink and not table.has_header and name == "pheno1"
         try:
             column = table.column(name)
@@ -89,16 +119,7 @@ def load_traits(
             skipped[name] = error.shareable if isinstance(error, CellError) else str(error)
             quoting[name] = str(error)
             continue
-        values = aligned.align(values)
-        if not len(present := values[~np.isnan(values)]):
-            skipped[name] = f"{column}: no genotyped sample has a value"
-        elif present.min() == present.max():
-            skipped[name] = f"{column}: all genotyped samples have the same value"
-        else:
-            traits.append(Trait(name, values, kind.name, table.loci.get(name)))
-            log.info(
-                "Trait %s: %s, %s, %d missing", name, kind.name, kind.describe(present), len(values) - len(present)
-            )
+        add(name, column, kind, values)
     if not traits:
         reasons = list((skipped | quoting).values()) or [f"{table.origin.name} has no column after the sample IDs"]
         more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""

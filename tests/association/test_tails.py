@@ -22,7 +22,7 @@ def test_saddlepoint_tails_match_enumeration(seed):
     law = np.column_stack([-mean, 1 - mean]), np.column_stack([1 - mean, mean])
     for score in np.array([0.5, 0.65, 0.8, 1]) * z.max():
         exact = chances[np.abs(z) >= score - 1e-9].sum()
-        assert two_sided_log_p(score, np.ones(16), weights, *law) == pytest.approx(np.log(exact), abs=0.35)
+        assert two_sided_log_p(score, np.ones(16), weights, *law, 0.0) == pytest.approx(np.log(exact), abs=0.35)
 
 
 def test_t_tails_do_not_underflow():

@@ -52,7 +52,7 @@ class Family(ABC):
         """Fit the basis, with Gaussian priors on its coefficients, as far as the weights depend on it."""
 
     @abstractmethod
-    def weights(self, fitted: np.ndarray) -> np.ndarray:
+    def weights(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         """Return each sample's information about its linear predictor."""
 
     @abstractmethod

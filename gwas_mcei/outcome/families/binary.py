@@ -4,22 +4,16 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from gwas_mcei.errors import InputError
-from gwas_mcei.outcome.families.base import Family, Regression
 from gwas_mcei.outcome.families.binary_tails import BinaryTails
+from gwas_mcei.outcome.families.generalised import LEAST_WEIGHT, Generalised, variance_by_moments
 from gwas_mcei.outcome.logistic import fit_logistic
 from gwas_mcei.outcome.reml import Heritability, Spectrum, Variances
 from gwas_mcei.outcome.scores import GroupNull
 from gwas_mcei.tables.column import Column
 
-# The prior precision of a covariate's log odds per standard deviation: next to none, but enough for separation.
-LEAST_PRECISION = 1e-4
-# The sparse term's is higher, so that one decisive locus leaves the other chromosomes something to be tested on.
-OFFSET_PRECISION = 1.0
-LEAST_WEIGHT = 1e-7
 
-
-class Binary(Family):
-    name, linear, effect_name = "binary", False, "Log odds"
+class Binary(Generalised):
+    name, effect_name = "binary", "Log odds"
 
     def read(self, column: Column, *, minus_nine: str, asked: bool, is_fam_trait: bool) -> np.ndarray | None:
         values = column.as_trait(minus_nine=minus_nine)
@@ -43,19 +37,12 @@ class Binary(Family):
     ) -> tuple[np.ndarray, float]:
         return values.astype(np.float64), 1.0
 
-    def regress(
-        self,
-        values: np.ndarray,
-        basis: np.ndarray,
-        offset: np.ndarray,
-        prior_variances: np.ndarray,
-        start: np.ndarray | None = None,
-    ) -> Regression:
-        precision = (1 / prior_variances.clip(1e-12)).clip(LEAST_PRECISION)
-        coefficients, objective = fit_logistic(basis, values, precision, offset, start)
-        return Regression(offset + basis @ coefficients, coefficients, objective)
+    def mode(
+        self, values: np.ndarray, basis: np.ndarray, precision: np.ndarray, offset: np.ndarray, start: np.ndarray | None
+    ) -> tuple[np.ndarray, float]:
+        return fit_logistic(basis, values, precision, offset, start)
 
-    def weights(self, fitted: np.ndarray) -> np.ndarray:
+    def weights(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         lesser = expit(-np.abs(fitted))
         return np.maximum(lesser * (1 - lesser), LEAST_WEIGHT)
 
@@ -68,26 +55,17 @@ class Binary(Family):
     def heritability(
         self, spectrum: Spectrum, variances: Variances, fitted: np.ndarray, spread: float, along_z: float
     ) -> Heritability:
-        """Match the covariance between different samples, as Haseman and Elston do, and go to the liability scale.
-
-        The mixed model's own variance is too small for this, as quasi-likelihood's always is for binary data.
-        """
-        weights, first = spectrum.weights, spectrum.trace.moment(1)
-        between = max(spectrum.trace.moment(2) - weights @ weights * (first / weights.sum()) ** 2, 1e-12)
+        """Go from the scale of log odds to that of liability."""
+        weights, (variance, error) = spectrum.weights, variance_by_moments(spectrum)
         density = np.exp(-(ndtri(expit(-np.abs(fitted))) ** 2) / 2) / np.sqrt(2 * np.pi)
         # Liability per log odds, squared.
         conversion = (weights.sum() / np.sum(density)) ** 2
-        genetic = np.clip((spectrum.squares.moment(1) - first) / between * spread * conversion, 0, 1)
-        error, total = min(np.sqrt(2 / between) * spread * conversion, 1), 1 + along_z * conversion
+        genetic = np.clip(variance * spread * conversion, 0, 1)
+        error, total = min(error * spread * conversion, 1), 1 + along_z * conversion
         return Heritability(float(genetic / total), float(error / total), float(1 - 1 / total), "liability")
 
     def tails(self, null: GroupNull) -> BinaryTails:
         return BinaryTails.of(null)
-
-    def offset_slope(self, values: np.ndarray, basis: np.ndarray, prediction: np.ndarray) -> float:
-        precision = np.append(np.full(basis.shape[1], 0.1), OFFSET_PRECISION)
-        coefficients, _ = fit_logistic(np.column_stack([basis, prediction / prediction.std()]), values, precision)
-        return float(max(coefficients[-1], 0) / prediction.std())
 
     def tallies(self, values: np.ndarray) -> dict[str, np.ndarray]:
         return {"n_cases": values == 1, "n_controls": values == 0}

@@ -12,7 +12,7 @@ from scipy.special import expit, log_ndtr, logit
 from gwas_mcei.compiled import kernel
 from gwas_mcei.outcome.firth import firth_effects
 from gwas_mcei.outcome.logistic import fit_logistic
-from gwas_mcei.outcome.projection import Projection
+from gwas_mcei.outcome.refit import main_directions
 from gwas_mcei.outcome.saddlepoint import two_sided_log_p
 from gwas_mcei.outcome.scores import GroupNull, Scores
 from gwas_mcei.outcome.tails import normal_deviate
@@ -70,27 +70,10 @@ class BinaryTails:
         return _binned(centred[None], risk, self.bins[called])[0]
 
     def _refitted(self, variants: np.ndarray, projected: np.ndarray, score: np.ndarray) -> np.ndarray:
-        """Return Firth's effects in the mixed model, with the fit free to move along its few main directions.
-
-        These are the intercept, the covariates' fit, the random terms' fit, and their fit to the variant.
-        """
-        null, n_variants = self.null, len(score)
-        whole = null.response - null.residual / null.weights
-        fixed = Projection.of(null.weights, null.covariates, np.full(null.covariates.shape[1], np.inf))
-        random = fixed.times(whole[:, None])[:, 0] / null.weights
-        adjusted = projected / null.weights
-        absorbed = variants - adjusted
-        columns = np.stack(np.broadcast_arrays(1.0, whole - random, random, absorbed, adjusted), axis=2)
-        # The prior's precision on the random terms' two directions. The variant's own moves the second back.
-        prior = np.empty((n_variants, 2, 2))
-        prior[:, 0, 0], prior[:, 1, 1] = random @ null.residual, np.sum(absorbed * projected, axis=1)
-        prior[:, 0, 1] = prior[:, 1, 0] = absorbed @ null.residual
-        sizes, axes = np.linalg.eigh(prior)
-        roots = (axes * np.sqrt(sizes.clip(0))[:, None]).transpose(0, 2, 1) @ [[0, 0, 1, 0, 0], [0, 0, 0, 1, -1]]
-        # A weak prior on the free directions, which are degenerate in a model without such terms.
-        penalty = roots.transpose(0, 2, 1) @ roots + np.diag([0, 1, 1, 1, 0]) * 0.1
-        log_odds = np.broadcast_to(self.log_odds, adjusted.shape)
-        return firth_effects(columns, np.ones_like(adjusted), log_odds, score, penalty)
+        """Return Firth's effects in the mixed model, with the fit free to move along its few main directions."""
+        columns, penalty = main_directions(self.null, variants, projected)
+        log_odds = np.broadcast_to(self.log_odds, variants.shape)
+        return firth_effects(columns, np.ones(variants.shape), log_odds, score, penalty)
 
 
 def risk_bins(log_odds: np.ndarray) -> np.ndarray:
@@ -155,7 +138,7 @@ def _log_p(z: np.ndarray, cells: np.ndarray) -> np.ndarray:
             if abs(genotype[term]) >= least_size:
                 carried += information
                 floor += counts[term] * np.log(chances[term, int(genotype[term] * z[variant] > 0)])
-        log_p[variant] = two_sided_log_p(z[variant], counts, genotype, values, chances)
+        log_p[variant] = two_sided_log_p(z[variant], counts, genotype, values, chances, 0.0)
         if carried > CARRIERS_INFORMATION * whole:
             log_p[variant] = max(log_p[variant], floor - np.log(2))
     return log_p

@@ -41,7 +41,7 @@ class Quantitative(Family):
     ) -> Regression:
         return Regression(offset, np.zeros(basis.shape[1]), 0.0)
 
-    def weights(self, fitted: np.ndarray) -> np.ndarray:
+    def weights(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         return np.ones_like(fitted)
 
     def score(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:

@@ -207,7 +207,7 @@ class IterativeSolver:
         return IterativeSolution(residuals.astype(np.float32), ratios, trace_ratios, leads)
 
     def _leads(self, design: Design, part: Columns, screen: Screen) -> Steps[Leads]:
-        variances, weights = part.variances, design.weights(part.fitted.T).T
+        variances, weights = part.variances, design.weights_by_column(part.fitted)
         loss = variances.genetic / variances.noise * weights[:, 0].sum() / self._panel.n_variants
         least = LEAST_LEAD_CHI_SQUARE / design.n if loss > LEAD_LOSS else LEAD_SHARE
         chosen = np.flatnonzero(np.isin(screen.lead_groups, part.left_out) & (screen.lead_shares > least))

@@ -32,7 +32,8 @@ def find_modes(
     fits += [regress(column, 0, fits[0]) for column in range(1, offsets.shape[1])]
     for _ in range(MOST_STEPS):
         fitted = np.column_stack([fit.fitted for fit in fits])
-        weights, scores = family.weights(fitted), family.score(values[:, None], fitted)
+        weights = design.weights_by_column(fitted)
+        scores = np.column_stack([family.score(values, fit.fitted) for fit in fits])
         if not variances.genetic:
             return fitted, scores
         gradient = scores - residuals

@@ -124,14 +124,15 @@ def save_null(folder: Path, number: int, fit: Fit) -> ModelTrait:
         if not (folder / kinship_file).exists():
             schema.save(folder / kinship_file, schema.kinship_stored(kinship))
     schema.save(folder / f"trait-{number}.npz", stored)
-    cases = design.family.tallies(design.values).get("n_cases")
+    counts = {name: int(members.sum()) for name, members in design.family.tallies(design.values).items()}
     return ModelTrait(
         file=f"trait-{number}.npz",
         kinship_file=kinship_file,
         digest=FORMATS[MODEL_VERSION].digest(stored),
         type=design.family.name,
         n=design.n,
-        cases=None if cases is None else int(cases.sum()),
+        cases=counts.get("n_cases"),
+        events=counts.get("n_events"),
         columns=design.basis.shape[1],
         dropped_covariates=design.dropped_covariates,
         heritability=found.share if found else None,
