@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from gwas_mcei.results.scan import Scan as Scan
     from gwas_mcei.results.sets import SetScan as SetScan
     from gwas_mcei.results.sets import read_sets as read_sets
+    from gwas_mcei.results.signals import Signals as Signals
+    from gwas_mcei.results.signals import read_signals as read_signals
     from gwas_mcei.results.ssf import export as export
     from gwas_mcei.simulate.cohort import simulate_cohort as simulate_cohort
     from gwas_mcei.study.api import fit as fit
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     from gwas_mcei.study.options import Options as Options
     from gwas_mcei.study.set_options import SetOptions as SetOptions
     from gwas_mcei.study.set_stage import sets as sets
+    from gwas_mcei.study.signal_options import SignalOptions as SignalOptions
+    from gwas_mcei.study.signal_stage import signals as signals
 
 
 # Names load on first use, so that `gwas-mcei --help` imports no numerical library.
@@ -43,6 +47,10 @@ _HOMES = {
     "sets": "study.set_stage",
     "SetOptions": "study.set_options",
     "SetScan": "results.sets",
+    "signals": "study.signal_stage",
+    "SignalOptions": "study.signal_options",
+    "Signals": "results.signals",
+    "read_signals": "results.signals",
     "read_sets": "results.sets",
     "load_model": "study.model.saved",
     "read_results": "results.files",

@@ -15,6 +15,7 @@ from gwas_mcei.version import __version__
 COMMANDS = {
     "scan": "test every variant against every trait",
     "sets": "test genes, or other sets of rare variants, against every trait",
+    "signals": "find each trait's independent signals and their credible sets",
     "fit": "fit and save the confounder, and the null models of any traits",
     "convert": "write genotypes to a chunked zarr store",
     "gather": "join the results of scattered scans",
