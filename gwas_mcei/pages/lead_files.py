@@ -10,10 +10,11 @@ import polars as pl
 from gwas_mcei.files.publishing import Output
 from gwas_mcei.files.records import load_record, save_record
 from gwas_mcei.genotypes.source import Genotypes
-from gwas_mcei.results.files import COLUMNS, format_p, read_table, to_pandas, write_table
-from gwas_mcei.results.folder import LD_RECORD
-from gwas_mcei.results.leads import Clumping, Columns, clump, genotype_rows
+from gwas_mcei.results.files import format_p, read_table, write_table
+from gwas_mcei.results.folder import LD_RECORD, trait_stem
+from gwas_mcei.results.leads import Clumping, Columns, clump_hits
 from gwas_mcei.results.tally import Hits
+from gwas_mcei.results.trait_leads import MAIN, TraitRows
 
 
 class LeadFinder:
@@ -24,21 +25,16 @@ class LeadFinder:
         saved = output.folder / LD_RECORD
         self.digests = load_record(saved).get("digests", {}) if saved.is_file() else {}
 
-    def find(self, stem: str, found: Hits, p: float) -> tuple[Columns, bool]:
+    def find(self, trait: TraitRows, found: Hits, p: float) -> tuple[Columns, bool]:
         """Return the leads below `p`, and whether LD decided them."""
-        hits, rows = found.table.drop("status"), found.rows
+        hits, rows, stem = found.table.drop("status"), found.rows, lead_stem(trait)
         if not (strong := hits["neg_log_10_p_value"].to_numpy() > -np.log10(p)).all():
             hits, rows = hits.filter(strong), None if rows is None else rows[strong]
         saved, path = (folder / "leads" / f"{stem}.tsv" for folder in (self.output.folder, self.output.draft))
         if stem in self.digests and saved.is_file() and self.digests[stem] == self._digest(hits, saved):
-            table = read_table(saved, text=[name for name, kind in COLUMNS.items() if kind == pl.String])
+            table = read_table(saved, text=[name for name, kind in hits.schema.items() if kind == pl.String])
             return {name: table[name].to_numpy() for name in table}, True
-        genotypes = self.genotypes() if len(hits) else None
-        if genotypes is not None and rows is None:
-            rows = genotype_rows(to_pandas(hits), genotypes)
-        by_ld = genotypes is not None and rows is not None
-        columns = {column.name: column.to_numpy() for column in hits}
-        leads = clump(columns, self.clumping, genotypes if by_ld else None, rows)
+        leads, by_ld = clump_hits(hits, self.clumping, self.genotypes() if len(hits) else None, rows)
         p_values = np.array([format_p(value, digits=6) for value in leads["neg_log_10_p_value"]], object)
         write_table({**leads, "p_value": p_values}, path)
         if by_ld:
@@ -52,3 +48,8 @@ class LeadFinder:
     def _digest(self, hits: pl.DataFrame, path: Path) -> str:
         settings = f"{self.clumping.r2:g} {self.clumping.kb:g}"
         return hashlib.sha256((settings + hits.write_csv()).encode() + path.read_bytes()).hexdigest()
+
+
+def lead_stem(trait: TraitRows) -> str:
+    """Return the path of a trait's leads under leads/, less its suffix."""
+    return ("" if trait.test == MAIN else f"{trait.test}/") + trait_stem(trait.record["file"])

@@ -7,6 +7,7 @@ import jinja2
 import pandas as pd
 
 from gwas_mcei.files.atomic import staged
+from gwas_mcei.plots.associations import level
 from gwas_mcei.results.files import format_p
 from gwas_mcei.version import __version__
 
@@ -14,6 +15,12 @@ from gwas_mcei.version import __version__
 def number(value: Any, spec: str = ",") -> str:
     """Format a number, or give a dash if it is missing."""
     return "\N{EN DASH}" if isinstance(value, jinja2.Undefined) or pd.isna(value) else format(value, spec)
+
+
+def gene(nearest: tuple[str | None, int | None]) -> str:
+    """Name a variant's nearest gene, with its distance unless the variant lies within it."""
+    name, distance = nearest
+    return f"{name} ({distance / 1000:,.1f} kb)" if distance else name or "\N{EN DASH}"
 
 
 def plural(count: int, noun: str) -> str:
@@ -27,7 +34,12 @@ def write_page(template: str, path: Path, **values: Any) -> None:
         loader=jinja2.PackageLoader("gwas_mcei.pages"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(
-        number=number, plural=plural, position=lambda value: number(value if value > 0 else None), p_value=format_p
+        number=number,
+        level=level,
+        gene=gene,
+        plural=plural,
+        position=lambda value: number(value if value > 0 else None),
+        p_value=format_p,
     )
     with staged(path) as draft:
         draft.write_text(environment.get_template(template).render(version=__version__, **values), encoding="utf-8")

@@ -3,49 +3,57 @@
 import logging
 import tempfile
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from gwas_mcei.association.statistics import STATUSES
 from gwas_mcei.errors import InputError
 from gwas_mcei.files.publishing import Output, open_output
 from gwas_mcei.files.records import Record
+from gwas_mcei.genotypes.chromosomes import canonical
 from gwas_mcei.genotypes.formats import open_genotypes
 from gwas_mcei.genotypes.formats.registry import main_paths
 from gwas_mcei.genotypes.source import Genotypes, MemoryReader
 from gwas_mcei.outcome.families import FAMILIES
+from gwas_mcei.pages.gallery import Gallery
 from gwas_mcei.pages.lead_files import LeadFinder
+from gwas_mcei.pages.overview import loci_figure, overview_figures
 from gwas_mcei.pages.rendering import write_page
 from gwas_mcei.pages.set_report import publish_set_report
-from gwas_mcei.pages.trait_sections import Section, overview_figures, overview_table, read_points, trait_figures
 from gwas_mcei.plots import models
-from gwas_mcei.plots.figures import draw_figure, figure_style
+from gwas_mcei.plots.figures import figure_style
 from gwas_mcei.plots.models import LEAST_POOL
 from gwas_mcei.progress import progress_bar
 from gwas_mcei.results.cis import FDR, cis_table, discoveries
-from gwas_mcei.results.files import read_table, write_table
+from gwas_mcei.results.files import read_table
 from gwas_mcei.results.folder import (
     CONFOUNDERS,
+    LEADS_TABLE,
     OVERVIEW,
     REPORT,
     RUN_RECORD,
     SCAN,
+    SIGNALS_TABLE,
+    effect_caveat,
     find_confounders,
     is_cis,
     load_run,
 )
 from gwas_mcei.results.gene_map import GeneMap
-from gwas_mcei.results.leads import MAX_LEADS, SUGGESTIVE, Clumping
+from gwas_mcei.results.leads import MAX_LEADS, Clumping, among_samples
 from gwas_mcei.results.scan import Scan
 from gwas_mcei.results.sets import SETS, SETS_RECORD, SETS_REPORT
+from gwas_mcei.results.signals import load_signals_record, read_signals, signal_files
+from gwas_mcei.results.summaries import leads_table, signals_table, traits_table, write_summary
 from gwas_mcei.results.tally import Hits
-from gwas_mcei.results.thresholds import Threshold, read_threshold, scan_threshold
+from gwas_mcei.results.thresholds import Threshold, effective_line, effective_tests, read_threshold, scan_threshold
+from gwas_mcei.results.trait_leads import TraitLeads, TraitRows, tests_of
 from gwas_mcei.tables.labels import load_labels
 from gwas_mcei.tables.text import TableSource
 
@@ -57,19 +65,26 @@ MOST_LISTED, MOST_WARNINGS = 500, 30
 
 @dataclass(frozen=True)
 class Drawing:
-    """The settings of a report."""
+    """The settings of a report. Without a `threshold`, the scan's holds."""
 
     threshold: Threshold | None = None
-    clump_r2: float = 0.1
-    clump_kb: float = 5000
+    clump_r2: float = Clumping.r2
+    clump_kb: float = Clumping.kb
     figure_format: str = "png"
     top: int = 12
+    regions: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, count in ("top", self.top), ("regions", self.regions or 0):
+            if count < 0:
+                raise InputError(f"--{name} must not be negative, as {count} is")
 
 
 def report(
     folder: str | Path | Scan,
     *,
     genotypes: Genotypes | None = None,
+    genes: str | Path | None = None,
     labels: TableSource | None = None,
     label_name: str | None = None,
     threshold: Threshold | None = None,
@@ -77,25 +92,28 @@ def report(
     clump_kb: float = Drawing.clump_kb,
     figure_format: str = Drawing.figure_format,
     top: int = Drawing.top,
+    regions: int | None = None,
 ) -> Path:
-    """Write report.html, figures/ and leads/ in a scan's folder, and return the page's path.
+    """Write report.html, figures/, leads/ and summary/ in a scan's folder, and return the page's path.
 
     Leads are clumped by LD in `genotypes`. Without them, saved leads are reused or the scan's inputs reopened; if those
-    are gone, distance decides. `labels` is a sample table whose column `label_name` colours the confounder.
-    The `top` traits with the least p-values get figures of their own.
+    are gone, distance decides. `genes` is a GFF3, GTF or BED, and `threshold` a p-value, "bonferroni", "effective" or
+    "fdr"; both default to the scan's. `labels` is a sample table whose column `label_name` colours the confounder.
+    The `top` traits with the least p-values get figures of their own, with up to `regions` regional plots each.
     A `Scan` that has no folder is first saved in a new temporary one. Gene tests get a page of their own, under sets/.
     """
+    drawing = Drawing(threshold, clump_r2, clump_kb, figure_format, top, regions)
     if isinstance(folder, Scan):
+        genotypes = genotypes or folder.genotypes
         folder = folder.folder or folder.save(tempfile.mkdtemp(prefix="gwas-mcei-"))
-    inputs = [Path(labels)] if isinstance(labels, str | Path) else []
+    inputs = [Path(given) for given in (labels, genes) if isinstance(given, str | Path)]
     if Path(folder, SETS_RECORD).is_file():
         with open_output(folder, SETS) as output:
             publish_set_report(output, figure_format)
         if not Path(folder, RUN_RECORD).exists():
             return Path(folder, SETS_REPORT)
     with open_output(folder, SCAN, inputs=inputs) as output:
-        drawing = Drawing(threshold, clump_r2, clump_kb, figure_format, top)
-        publish_report(output, drawing, genotypes=genotypes, labels=labels, label_name=label_name)
+        publish_report(output, drawing, genotypes=genotypes, genes=genes, labels=labels, label_name=label_name)
     return Path(folder, REPORT)
 
 
@@ -104,16 +122,14 @@ def publish_report(
     drawing: Drawing,
     *,
     genotypes: Genotypes | None,
+    genes: GeneMap | str | Path | None = None,
     labels: TableSource | None = None,
     label_name: str | None = None,
-    genes: GeneMap | None = None,
     hits: Mapping[str, Hits] | None = None,
 ) -> None:
     """Add the report to a scan's folder, which the caller has locked. A trait's `hits` spare reading its file."""
     folder, draft = output.folder, output.draft
-    if drawing.top < 0:
-        raise InputError(f"--top must not be negative, as {drawing.top} is")
-    clumping = Clumping(SUGGESTIVE, drawing.clump_r2, drawing.clump_kb)
+    clumping = Clumping(r2=drawing.clump_r2, kb=drawing.clump_kb)
     run, samples = load_run(folder), pd.DataFrame({"fid": [], "iid": []})
     rule = scan_threshold(run) if drawing.threshold is None else read_threshold(drawing.threshold)
     output.check_room([REPORT], adding=True)
@@ -123,54 +139,56 @@ def publish_report(
         raise InputError(f"--labels needs the scan's samples, but {folder} has no {CONFOUNDERS}")
     colours = _labels(samples, labels, label_name, run["options"].get("id_column"))
     finder = LeadFinder(output, clumping, cache(lambda: _analysed_genotypes(run, samples, genotypes)))
-    sections, few = [], len(run["traits"]) <= drawing.top
-    with progress_bar("Leads", len(run["traits"])) as bar:
-        for name in run["traits"]:
-            sections.append(Section.of(folder, run, name, (hits or {}).get(name), finder, rule))
-            bar.update()
-    finder.save_digests()
-    threshold = float(f"{np.median([section.threshold for section in sections]):.3g}")
-    write_table(overview_table(sections), draft / OVERVIEW)
-    listed = sections if few else sorted(sections, key=lambda section: -section.strength)[:MOST_LISTED]
-    drawn, warnings = listed[: drawing.top], _warnings(run, sections)
-    cis = cis_table(run) if is_cis(run) else None
+    tests = _find_leads(folder, run, rule, finder, hits or {})
+    traits, every_test = [own[0] for own in tests.values()], list(chain.from_iterable(tests.values()))
+    genes = genes if isinstance(genes, GeneMap) else _read_genes(genes, run, every_test)
+    leads, signals = leads_table(every_test, genes), signals_table(traits, genes)
+    for name, table in {OVERVIEW: traits_table(traits, genes), LEADS_TABLE: leads, SIGNALS_TABLE: signals}.items():
+        if table is not None:
+            write_summary(table, draft / name)
+    fine_mapping = {} if signals is None else load_signals_record(folder)
+    few, cis = len(traits) <= drawing.top, cis_table(run) if is_cis(run) else None
+    strength = {name: max(test.strength for test in own) for name, own in tests.items()}
+    listed = traits if few else sorted(traits, key=lambda trait: -strength[trait.name])[:MOST_LISTED]
+    drawn, warnings = listed[: drawing.top], _warnings(run, every_test, fine_mapping)
     with figure_style(drawing.figure_format), ThreadPoolExecutor(1) as helper:
-
-        def save(figures: dict[str, Figure], ending: str = "") -> dict[str, Future[str]]:
-            paths = {kind: draft / "figures" / f"{kind}{ending}.{drawing.figure_format}" for kind in figures}
-            dpi = 200 if few or not ending else 130
-            return {kind: helper.submit(draw_figure(figures[kind], paths[kind], page_dpi=dpi)) for kind in figures}
-
-        upcoming = (helper.submit(read_points, folder / section.record["file"]) for section in drawn)
-        points, z = next(upcoming, None), samples.filter(regex=r"^z\d+$").to_numpy()
-        traits = {section.name: section.record for section in drawn}
-        figures = save(models.model_figures(run.get("confounder") or {}, traits, z, colours))
-        figures |= save({} if few else overview_figures(sections, threshold, cis))
-        pictures, max_p = {}, run["options"].get("max_p")
-        with progress_bar("Figures", len(drawn)) as bar:
-            for section in drawn:
-                assert points is not None
-                own, points = points.result(), next(upcoming, None)
-                pictures[section.name] = save(trait_figures(section, own, genes, max_p), f"-{section.stem}")
-                bar.update()
+        gallery = Gallery(draft / "figures", drawing.figure_format, helper, trait_dpi=200 if few else 130)
+        sections = gallery.sections(
+            [test for trait in drawn for test in tests[trait.name]], genes, finder, drawing.regions
+        )
+        records, z = {trait.name: trait.record for trait in drawn}, samples.filter(regex=r"^z\d+$").to_numpy()
+        overall = models.model_figures(run.get("confounder") or {}, records, z, colours)
+        stretches = run.get("stretches") or gallery.stretches
+        overall |= {} if few else overview_figures(traits, cis, stretches)
+        if len(every_test) > 1 and len(leads) and cis is None:
+            overall["loci"] = loci_figure(leads, stretches)
+        figures = {kind: gallery.save(figure, kind) for kind, figure in overall.items()}
     write_page(
         "report.html",
         draft / REPORT,
         run=run,
         sources=[path.name for path in main_paths(run["inputs"]["genotypes"])],
-        traits=sections,
+        traits=traits,
         listed=listed,
+        drawn=drawn,
+        sections=sections,
+        figures={kind: picture.result() for kind, picture in figures.items()},
         windows=None if cis is None else cis.set_index("trait").to_dict("index"),
         discoveries=None if cis is None else discoveries(run),
         fdr=FDR,
-        drawn=drawn,
-        figures=_finished(figures),
-        pictures={name: _finished(own) for name, own in pictures.items()},
+        rule=rule,
+        study_wide={
+            trait.name: (effective_tests(run, trait.name), effective_line(run, trait.name)) for trait in listed
+        },
+        n_loci=leads["locus"].nunique(),
+        signals=signals,
+        coverage=fine_mapping.get("options", {}).get("coverage", 0.95),
+        genes=genes,
         warnings=warnings[:MOST_WARNINGS],
         more_warnings=len(warnings[MOST_WARNINGS:]),
         families=FAMILIES,
         statuses=[status for status in STATUSES if any(one.record["status_counts"].get(status) for one in listed)],
-        threshold=threshold,
+        caveat=effect_caveat(run),
         clumping=clumping,
         lead_rows=50 if few else 5,
         least_pool=LEAST_POOL,
@@ -180,8 +198,31 @@ def publish_report(
     log.info("Wrote %s", folder / REPORT)
 
 
-def _finished(pictures: dict[str, Future[str]]) -> dict[str, str]:
-    return {kind: picture.result() for kind, picture in pictures.items()}
+def _find_leads(
+    folder: Path, run: Record, rule: Threshold, finder: LeadFinder, hits: Mapping[str, Hits]
+) -> dict[str, list[TraitLeads]]:
+    """Return each trait's tests, that of the main effect first."""
+    found, fine_mapped = {}, signal_files(folder)
+    with progress_bar("Leads", len(run["traits"])) as bar:
+        for name, record in run["traits"].items():
+            main, *others = (TraitRows(run, name, folder / record["file"], test) for test in tests_of(run))
+            signals = read_signals(fine_mapped[name]) if name in fine_mapped else None
+            found[name] = [TraitLeads.find(main, rule, finder.find, hits.get(name), signals)]
+            found[name] += [TraitLeads.find(rows, rule, finder.find) for rows in others]
+            bar.update()
+    finder.save_digests()
+    return found
+
+
+def _read_genes(path: str | Path | None, run: Record, tests: list[TraitLeads]) -> GeneMap | None:
+    """Read the given genes, or else the scan's if they are still there."""
+    if path is None and (path := run["inputs"].get("genes")) and not Path(path).is_file():
+        log.warning("The scan's genes are no longer at %s; give --genes to name them", path)
+        return None
+    labels = {label for test in tests for label in test.leads["chromosome"]}
+    labels |= {label for test in tests if test.signals is not None for label in test.signals["chromosome"]}
+    labels |= set(run.get("model_chromosomes", [])) - set(map(canonical, labels))
+    return None if path is None else GeneMap.read(path, labels, run.get("autosomes"))
 
 
 def _labels(
@@ -203,15 +244,13 @@ def _analysed_genotypes(run: Record, samples: pd.DataFrame, genotypes: Genotypes
         try:
             genotypes = open_genotypes(main_paths(files), sample_file=sample_files[0] if sample_files else None)
         except (InputError, OSError) as error:
-            log.warning("Clumping by distance, since the genotypes cannot be opened: %s", error)
+            log.warning("Going without LD, since the genotypes cannot be opened: %s", error)
             return None
-    if samples.empty:  # The folder was shared without its samples.
-        return genotypes
-    analysed = np.flatnonzero(genotypes.samples["iid"].isin(samples["iid"]))
-    return genotypes.select_samples(analysed) if len(analysed) else None
+    # A folder that was shared has no samples.
+    return genotypes if samples.empty else among_samples(genotypes, samples["iid"])
 
 
-def _warnings(run: Record, sections: list[Section]) -> list[str]:
+def _warnings(run: Record, sections: list[TraitLeads], fine_mapping: Record) -> list[str]:
     skipped = [f"Skipped trait {name}: {why}" for name, why in run.get("skipped_traits", {}).items()]
     warnings = list(dict.fromkeys([*run.get("warnings", []), *skipped]))
     if not all(section.by_ld for section in sections):
@@ -220,5 +259,7 @@ def _warnings(run: Record, sections: list[Section]) -> list[str]:
             "The genotypes could not be read, so leads were chosen by distance and not by LD. "
             "Run gwas-mcei report with --genotypes to clump them by LD.",
         )
-    full = [section.name for section in sections if section.n_leads == MAX_LEADS]
+    if fine_mapping and fine_mapping.get("model_id") != run.get("model_id"):
+        warnings.insert(0, "The signals come from another model than the scan; give both commands the same inputs.")
+    full = [section.title for section in sections if section.n_leads == MAX_LEADS]
     return warnings + [f"Only the strongest {MAX_LEADS:,} leads of {name} are listed." for name in full]

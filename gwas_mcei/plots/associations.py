@@ -40,19 +40,27 @@ def manhattan(
     title: str,
     threshold: float,
     leads: Mapping[int, str],
+    study_wide: float | None = None,
     max_p: float | None = None,
     width: float = 7.2,
 ) -> Figure:
     """Draw one scan. `leads` names variants by index, strongest first; as many are labelled as have room.
 
-    A band stands for the variants whose p is above `max_p`.
+    A dotted line marks the `study_wide` threshold, and a band stands for the variants whose p is above `max_p`.
     """
     figure, axes = _genome_figure(axis, width, _HEIGHT)
     if max_p:
         axes.axhspan(0, -np.log10(max_p), color=GREY, alpha=0.2, linewidth=0)
     _skyline(axes, axis, neg_log_10_p, COLOURS[0], -np.log10(threshold))
     top = 1.12 * max(neg_log_10_p.max(), -np.log10(threshold))
-    axes.set(ylim=(0, top), title=shorten(title, 80))
+    key = f"dashed: p = {level(threshold)}"
+    if study_wide == threshold:
+        key += ", study-wide"
+    elif study_wide:
+        axes.axhline(-np.log10(study_wide), color=COLOURS[2], linewidth=0.9, linestyle=":")
+        key, top = f"{key}; dotted: {level(study_wide)}, study-wide", max(top, -1.05 * np.log10(study_wide))
+    axes.set(ylim=(0, top), title=shorten(title, 55))
+    axes.set_title(key, loc="right", size=6, color="#5d6977")
     _dots(axes, axis.x[list(leads)], neg_log_10_p[list(leads)], COLOURS[1], size=3.6)
     renderer, taken = FigureCanvasAgg(figure).get_renderer(), list[Bbox]()
     for index, name in islice(leads.items(), 5 * _MOST_LABELS):
@@ -101,6 +109,7 @@ def qq(scans: Mapping[str, np.ndarray], *, title: str = "", size: tuple[float, f
         lines += _dots(axes, -np.log10(ranks / (len(values) + 1)), observed, COLOURS[number % len(COLOURS)])
     if len(scans) > 1:
         axes.legend(lines, [shorten(name, 28) for name in scans], loc="upper left", markerscale=2)
+    axes.yaxis.set_major_locator(whole_ticks())
     axes.set(xlabel=f"Expected {LOG_P}", ylabel=f"Observed {LOG_P}", title=title, xlim=0, ylim=0)
     return figure
 
@@ -120,13 +129,21 @@ def scatter(x: np.ndarray, y: np.ndarray, *, names: tuple[str, str], title: str)
 
 def _genome_figure(axis: GenomeAxis, width: float, height: float) -> tuple[Figure, Axes]:
     figure, axes = new_figure(width, height)
+    label_chromosomes(axes, axis, width)
+    axes.set_ylabel(LOG_P)
+    axes.yaxis.set_major_locator(whole_ticks())
+    return figure, axes
+
+
+def label_chromosomes(axes: Axes, axis: GenomeAxis, width: float) -> None:
+    """Mark the x axis of a figure that is `width` inches wide, with as many names as have room."""
     if axis.base_pairs:
         first, last = (end / 1e6 for end in axis.base_pairs)
         marks = [mark for mark in MaxNLocator(8).tick_values(first, last) if first <= mark <= last]
         axes.set_xticks([(mark - first) / (last - first) for mark in marks], [f"{mark:.9g}" for mark in marks])
         label = f"Chromosome {shorten(axis.names[0].removeprefix('chr'))}, Mb"
-        axes.set(xlim=(-0.005, 1.005), xlabel=label, ylabel=LOG_P)
-        return figure, axes
+        axes.set(xlim=(-0.005, 1.005), xlabel=label)
+        return
     ticks, free_from = {}, -1.0
     for name, start, end in zip(axis.names, axis.edges, axis.edges[1:], strict=False):
         label = shorten(name.removeprefix("chr"), 12)
@@ -135,8 +152,16 @@ def _genome_figure(axis: GenomeAxis, width: float, height: float) -> tuple[Figur
             ticks[middle], free_from = label, middle + half
     axes.set_xticks(list(ticks), list(ticks.values()), size=6.5)
     axes.tick_params(axis="x", length=0)
-    axes.set(xlim=(-0.005, 1.005), xlabel="Chromosome", ylabel=LOG_P)
-    return figure, axes
+    axes.set(xlim=(-0.005, 1.005), xlabel="Chromosome")
+
+
+def whole_ticks() -> MaxNLocator:
+    return MaxNLocator(7, integer=True, steps=[1, 2, 5, 10])
+
+
+def level(p: float) -> str:
+    """Write a threshold as papers do."""
+    return f"{p:.3g}".replace("e-0", "e-")
 
 
 def _skyline(axes: Axes, axis: GenomeAxis, heights: np.ndarray, colour: str, line: float) -> None:

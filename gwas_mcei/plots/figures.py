@@ -52,10 +52,22 @@ def figure_style(figure_format: str) -> Iterator[None]:
         yield
 
 
-def new_figure(width: float, height: float, *, left: float = 0.55, right: float = 0.1) -> tuple[Figure, Axes]:
+class NotebookFigure(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        with figure_style("png"):
+            self.savefig(picture, format="png", dpi=130)
+        return picture.getvalue()
+
+
+def new_figure(
+    width: float, height: float, *, left: float = 0.55, right: float = 0.1, top: float = 0.25
+) -> tuple[Figure, Axes]:
     """Return a figure with one panel. Sizes are in inches; fixed margins spare a layout pass."""
-    figure = Figure((width, height))
-    return figure, figure.add_axes((left / width, 0.45 / height, 1 - (left + right) / width, 1 - 0.7 / height))
+    figure = NotebookFigure((width, height))
+    return figure, figure.add_axes((left / width, 0.45 / height, 1 - (left + right) / width, 1 - (0.45 + top) / height))
 
 
 def shorten(text: str, length: int = 40) -> str:

@@ -14,8 +14,9 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.files.publishing import Product, publishing
 from gwas_mcei.genotypes.chromosomes import HUMAN_AUTOSOMES, canonical
 from gwas_mcei.results.export_source import TESTED, ExportSource, keep_counting, left_out
-from gwas_mcei.results.files import COLUMNS, printable, read_chunks, write_text
+from gwas_mcei.results.files import COLUMNS, printable, read_chunks, scan_results, write_text
 from gwas_mcei.results.folder import Record, check_rows, effect_caveat
+from gwas_mcei.results.thresholds import MARGIN_95
 from gwas_mcei.version import __version__
 
 log = logging.getLogger(__name__)
@@ -88,6 +89,8 @@ def _chromosome_codes(labels: set[str], autosomes: int | None, source: Path) -> 
 
 
 def _rows(source: Path, codes: dict[str, int], counts: Counter[str]) -> Iterator[pl.DataFrame]:
+    # In a data set every trait has the counts of all, but only its own hold numbers.
+    as_hazards = bool(scan_results(source).select(pl.col("^n_events$").is_not_null().any()).collect().to_numpy().any())
     for chunk in read_chunks(source):
         chunk = chunk.with_columns(
             pl.col("chromosome").replace_strict(codes, default=None, return_dtype=pl.Int8),
@@ -95,7 +98,17 @@ def _rows(source: Path, codes: dict[str, int], counts: Counter[str]) -> Iterator
             pl.col("^info$").clip(0, 1),
             rsid=pl.col("snp").str.extract("^(rs[0-9]+)$"),
         )
-        yield printable(keep_counting(chunk, _RULES, counts)).select(*_MANDATORY, "rsid", "^info$", "n")
+        chunk, columns = keep_counting(chunk, _RULES, counts), [*_MANDATORY]
+        if as_hazards:  # The standard error stays that of the logarithm.
+            margin = pl.col("standard_error") * MARGIN_95
+            ratios = {
+                "hazard_ratio": pl.col("beta"),
+                "ci_upper": pl.col("beta") + margin,
+                "ci_lower": pl.col("beta") - margin,
+            }
+            chunk = chunk.with_columns(**{name: logarithm.exp() for name, logarithm in ratios.items()})
+            columns = [*_MANDATORY[:4], "hazard_ratio", *_MANDATORY[5:], "ci_upper", "ci_lower"]
+        yield printable(chunk).select(*columns, "rsid", "^info$", "n")
 
 
 def _metadata(data: Path, genome_assembly: str, run: Record, trait: str | None) -> Record:

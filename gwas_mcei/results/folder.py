@@ -19,7 +19,10 @@ CONFOUNDERS = f"{PRIVATE}/confounders.tsv"
 REPORT = "report.html"
 LD_RECORD = "leads/clumped.json"
 OVERVIEW, CIS_TABLE = "summary/traits.tsv", "summary/cis.tsv"
-OVERVIEW_FIGURES = ("leads", "inflation", "heritability", "windows", "distances")
+LEADS_TABLE, SIGNALS_TABLE = "summary/leads.tsv", "summary/signals.tsv"
+# For the kinds of trait whose effects are logarithms, the name of what they are logarithms of.
+RATIOS = {"binary": "odds_ratio", "survival": "hazard_ratio"}
+OVERVIEW_FIGURES = ("leads", "loci", "inflation", "heritability", "windows", "distances")
 DATASET = "dataset"
 _EARLIER_CONFOUNDERS = "confounders.tsv"  # Where release 0.1.0 put it.
 _RESULT_SUFFIX = r"\.(tsv|tsv\.gz|parquet)"
@@ -66,8 +69,11 @@ def find_confounders(folder: Path) -> Path | None:
 
 
 def report_files(files: Iterable[str], *figure_formats: str) -> list[str]:
-    """Return the name of every file that a report of these result files may have."""
-    names, figures = [REPORT, LD_RECORD, OVERVIEW], ["confounder", "alpha", "bound", "variance", *OVERVIEW_FIGURES]
+    """Return the files of a report of these result files, but for those of regions, signals and interactions."""
+    names, figures = (
+        [REPORT, LD_RECORD, OVERVIEW, LEADS_TABLE],
+        ["confounder", "alpha", "bound", "variance", *OVERVIEW_FIGURES],
+    )
     for stem in map(trait_stem, files):
         names.append(f"leads/{stem}.tsv")
         figures += [f"manhattan-{stem}", f"qq-{stem}"]

@@ -17,6 +17,7 @@ from gwas_mcei.tables.genes import read_genes
 
 log = logging.getLogger(__name__)
 
+NEARBY, FARTHEST = 50_000, 1_000_000
 # Assemblies number chromosomes after a tag of their own, as in Gm01, Ca5 and SL4.0ch01.
 _TAGGED = re.compile(r"(?!SCAF|CONTIG|CTG|UN|UTG|PTG)[A-Z]{1,6}_?(?:[\d.]+CHR?)?0*([1-9]\d?[A-Z]?)")
 _PSEUDOAUTOSOMAL = ("XY", "PAR1", "PAR2")
@@ -34,9 +35,9 @@ class Genes:
     def __getitem__(self, rows: np.ndarray) -> "Genes":
         return Genes(self.name[rows], self.start[rows], self.end[rows], self.strand[rows])
 
-    def distances(self, first: int, last: int) -> np.ndarray:
-        """Return the bases from each gene to a stretch, or 0 if they overlap."""
-        return np.maximum(np.maximum(self.start - last, first - self.end), 0)
+    def distances(self, position: int) -> np.ndarray:
+        """Return the bases from each gene to a position, or 0 if it lies within."""
+        return np.maximum(np.maximum(self.start - position, position - self.end), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +71,17 @@ class GeneMap:
         genes = {label: Genes(*(known[key][name].to_numpy() for name in columns)) for label, key in matched.items()}
         return cls(path.absolute(), genes)
 
-    def around(self, chromosome: str, first: int, last: int, reach: float = 0) -> Genes:
-        """Return the genes within `reach` bases of a stretch, nearest first."""
-        if (genes := self.chromosomes.get(chromosome)) is None or first <= 0:
+    def between(self, chromosome: str, first: int, last: int, *, centre: int) -> Genes:
+        """Return the genes that overlap a stretch, nearest to `centre` first."""
+        if (genes := self.chromosomes.get(chromosome)) is None or centre <= 0:
             return Genes(*np.empty((4, 0), int))
-        distances = genes.distances(first, last)
-        near = np.flatnonzero(distances <= reach)
-        return genes[near[np.argsort(distances[near], kind="stable")]]
+        genes = genes[(genes.start <= last) & (genes.end >= first)]
+        return genes[np.argsort(genes.distances(centre), kind="stable")]
+
+    def nearest(self, chromosome: str, position: int) -> tuple[str, int] | tuple[None, None]:
+        """Return the nearest gene and its distance, unless it is too far to mean anything."""
+        genes = self.between(chromosome, position - FARTHEST, position + FARTHEST, centre=position)
+        return (genes.name[0], int(genes.distances(position)[0])) if len(genes.name) else (None, None)
 
 
 def _key(label: str, autosomes: int | None) -> str:

@@ -6,10 +6,11 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.source import DENSE_BLOCK_BYTES, Genotypes
-from gwas_mcei.results.files import VARIANT_COLUMNS
+from gwas_mcei.results.files import VARIANT_COLUMNS, to_pandas
 
 SIGNIFICANT, SUGGESTIVE = 5e-8, 1e-5
 MAX_LEADS = 1000
@@ -22,9 +23,9 @@ Columns: TypeAlias = Mapping[str, np.ndarray]
 class Clumping:
     """A variant with p below `p` joins a stronger lead that is within `kb` and has r-squared of at least `r2`."""
 
-    p: float
-    r2: float
-    kb: float
+    p: float = SUGGESTIVE
+    r2: float = 0.1
+    kb: float = 5000
 
     def __post_init__(self) -> None:
         if not (0 < self.r2 <= 1 and 0 <= self.kb < np.inf):
@@ -35,6 +36,12 @@ def check_threshold(threshold: float) -> None:
     """Refuse a significance threshold that is not a p-value."""
     if not 0 < threshold < 1:
         raise InputError(f"--threshold must be a p-value between 0 and 1, not {threshold:g}")
+
+
+def among_samples(genotypes: Genotypes, iids: pd.Series) -> Genotypes | None:
+    """Return the genotypes of a scan's samples, or None if they have none of them."""
+    analysed = np.flatnonzero(genotypes.samples["iid"].isin(iids))
+    return genotypes.select_samples(analysed) if len(analysed) else None
 
 
 def genotype_rows(hits: pd.DataFrame, genotypes: Genotypes) -> np.ndarray | None:
@@ -48,6 +55,17 @@ def genotype_rows(hits: pd.DataFrame, genotypes: Genotypes) -> np.ndarray | None
     known = pd.concat([known, turned]).drop_duplicates(keys)
     rows = hits[keys].merge(known, how="left", on=keys)["row"]
     return None if rows.isna().any() else rows.to_numpy(np.int64)
+
+
+def clump_hits(
+    hits: pl.DataFrame, clumping: Clumping, genotypes: Genotypes | None, rows: np.ndarray | None = None
+) -> tuple[Columns, bool]:
+    """Return the leads among result rows, and whether LD decided them: it does if the genotypes have them all."""
+    if genotypes is not None and rows is None:
+        rows = genotype_rows(to_pandas(hits), genotypes)
+    by_ld = genotypes is not None and rows is not None
+    columns = {column.name: column.to_numpy() for column in hits}
+    return clump(columns, clumping, genotypes if by_ld else None, rows), by_ld
 
 
 def clump(
@@ -71,7 +89,7 @@ def clump(
             near |= (position <= 0) | (position[lead] <= 0)
         members = np.flatnonzero(free & near & (chromosome == chromosome[lead]))
         if genotypes is not None and rows is not None and len(members):
-            members = members[_r_squared(genotypes, rows[lead], rows[members]) >= clumping.r2 - 1e-6]
+            members = members[r_squared(genotypes, rows[lead], rows[members]) >= clumping.r2 - 1e-6]
         free[members] = False
         span = position[np.append(members, lead)]
         span = span[span > 0] if span.max() > 0 else span
@@ -81,7 +99,8 @@ def clump(
     return {name: values[index] for name, values in hits.items()} | extent
 
 
-def _r_squared(genotypes: Genotypes, lead: int, others: np.ndarray) -> np.ndarray:
+def r_squared(genotypes: Genotypes, lead: int, others: np.ndarray) -> np.ndarray:
+    """Return the squared correlation of one row of the genotypes with each of some others."""
     target = _unit_rows(genotypes.dense(np.array([lead])))[0]
     step = max(1, DENSE_BLOCK_BYTES // (16 * genotypes.n_samples))
     blocks = (genotypes.dense(others[start : start + step]) for start in range(0, len(others), step))

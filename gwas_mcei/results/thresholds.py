@@ -10,6 +10,8 @@ from gwas_mcei.files.records import Record
 from gwas_mcei.results.leads import SIGNIFICANT
 
 ALPHA = 0.05
+# A 95% interval reaches this many standard errors to each side.
+MARGIN_95 = 1.959964
 BONFERRONI, EFFECTIVE, FDR = RULES = ("bonferroni", "effective", "fdr")
 
 Threshold: TypeAlias = float | str
@@ -66,9 +68,9 @@ def fixed_line(threshold: Threshold, run: Record, trait: str) -> float | None:
     return None if threshold == FDR else float(threshold)
 
 
-def fdr_line(neg_log_10_p: np.ndarray) -> float:
-    """Return the p-value up to which Benjamini and Hochberg's procedure rejects, given every test."""
-    count = max(len(neg_log_10_p), 1)
+def fdr_line(neg_log_10_p: np.ndarray, count: int) -> float:
+    """Return the p-value up to which Benjamini and Hochberg's procedure rejects, given the strongest of some tests."""
+    count = max(count, 1)
     ascending = np.sort(10.0 ** -neg_log_10_p[neg_log_10_p >= -np.log10(ALPHA)].astype(float))
     passing = np.flatnonzero(ascending <= ALPHA * np.arange(1, len(ascending) + 1) / count)
     return float(ALPHA * (passing.max(initial=0) + 1) / count)

@@ -161,7 +161,7 @@ def test_pages_show_their_pictures_and_keep_names_as_text_in_a_browser(tmp_path)
     for flag in flags.split() + (["no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []):
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        for path, pictures in (tmp_path / "both/comparison.html", 4), (page, 8):
+        for path, pictures in (tmp_path / "both/comparison.html", 4), (page, 9):
             browser.get(path.as_uri())
             assert all(name in browser.find_element("tag name", "main").text for name in names)
             assert browser.execute_script("return document.scripts.length") == 0

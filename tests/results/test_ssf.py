@@ -78,3 +78,16 @@ def test_the_command_replaces_an_earlier_export_but_not_its_input(scan, tmp_path
     sidecar.write_text(edited)
     assert main([*command, tmp_path / "y.tsv"]) == 0
     assert (tmp_path / "earlier/1" / sidecar.name).read_text() == edited
+
+
+def test_times_to_an_event_are_given_as_hazard_ratios(tmp_path):
+    statistics = make_statistics(3, n_events=40)
+    export(
+        write_scan(tmp_path / "scan", make_variants([1], 3), {"y": statistics}),
+        tmp_path / "y.tsv",
+        genome_assembly="any",
+    )
+    table = pd.read_table(tmp_path / "y.tsv")
+    assert list(table)[4:6] == ["hazard_ratio", "standard_error"]
+    logs = statistics["beta"][:, None] + np.outer(statistics["standard_error"], [-1.959964, 0, 1.959964])
+    np.testing.assert_allclose(table[["ci_lower", "hazard_ratio", "ci_upper"]], np.exp(logs), rtol=1e-6)
