@@ -1,7 +1,7 @@
 """What a test must provide, and what it is given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -36,6 +36,7 @@ class SolvedTrait:
 
     samples: the number of each of its samples in the blocks. copies: theirs of that kind of chromosome.
     unit: what turns an effect on the model's response, for a count in a block, into the one to report.
+    exposure: its samples' columns for an interaction. slopes: the models of their own slopes on some of those.
     """
 
     family: Family
@@ -43,6 +44,8 @@ class SolvedTrait:
     samples: np.ndarray
     copies: np.ndarray
     unit: float
+    exposure: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    slopes: "dict[int, SolvedTrait]" = field(default_factory=dict)
 
 
 class StratumTest(Protocol):

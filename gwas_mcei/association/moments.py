@@ -1,6 +1,6 @@
 """The sums over a trait's samples that a test needs, for a block of either form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from gwas_mcei.engine.decoding import count_calls
 from gwas_mcei.engine.device import on_device
 from gwas_mcei.engine.digits import DIGIT_BASE, Digits
 from gwas_mcei.engine.vectors import RUN, add_run
+from gwas_mcei.lazy import lazy
 from gwas_mcei.spans import evenly, spans
 
 # A trait's fixed columns, after which come the family's tallies. Squared counts are summed against the first three.
@@ -27,7 +28,7 @@ class Moments(NamedTuple):
     """For each variant, sums over the samples with calls.
 
     called: of each fixed column. mean: of the counts. fixed, own: of the columns times the counts less that mean.
-    squares: of the first N_SQUARED columns times the square of that.
+    squares: of the first few columns times the square of that.
     """
 
     called: np.ndarray
@@ -52,7 +53,9 @@ class Operand:
     squared: np.ndarray
 
     @classmethod
-    def for_calls(cls, fixed: np.ndarray, own: np.ndarray, samples: np.ndarray, n: int, n_digits: int) -> "Operand":
+    def for_calls(
+        cls, fixed: np.ndarray, own: np.ndarray, samples: np.ndarray, n: int, n_digits: int, n_squared: int = N_SQUARED
+    ) -> "Operand":
         """Give the solver's own columns `n_digits`."""
         dither = (np.arange(len(samples)) * (np.sqrt(5) - 1) / 2) % 1 - 0.5
         first, second = Digits.of(fixed, FIXED_DIGITS), Digits.of(own, n_digits, own.shape[1] * (n_digits > 1), dither)
@@ -65,17 +68,28 @@ class Operand:
         ]
         terms = _in_file(first.digits.take(kept, axis=1), second.digits, samples, n, np.int8)
         totals = np.append(first.totals[kept], second.totals)
-        return cls._of(terms, np.append(worths[0][kept], worths[1]), totals, targets[kept], own.shape[1])
+        return cls._of(terms, np.append(worths[0][kept], worths[1]), totals, targets[kept], own.shape[1], n_squared)
 
     @classmethod
-    def for_dosages(cls, fixed: np.ndarray, own: np.ndarray, samples: np.ndarray, n: int) -> "Operand":
+    def for_dosages(
+        cls, fixed: np.ndarray, own: np.ndarray, samples: np.ndarray, n: int, n_squared: int = N_SQUARED
+    ) -> "Operand":
         terms = _in_file(fixed, own, samples, n, np.float32)
         totals = terms.sum(axis=0, dtype=np.float64)
-        return cls._of(terms, np.ones(len(totals)), totals, np.arange(fixed.shape[1]), own.shape[1])
+        return cls._of(terms, np.ones(len(totals)), totals, np.arange(fixed.shape[1]), own.shape[1], n_squared)
 
     @classmethod
-    def _of(cls, terms: np.ndarray, worths: np.ndarray, totals: np.ndarray, targets: np.ndarray, n: int) -> "Operand":
-        return cls(terms, worths, totals, targets, n, terms[:, : np.sum(targets < N_SQUARED)].copy())
+    def _of(
+        cls, terms: np.ndarray, worths: np.ndarray, totals: np.ndarray, targets: np.ndarray, n: int, n_squared: int
+    ) -> "Operand":
+        return cls(terms, worths, totals, targets, n, terms[:, : np.sum(targets < n_squared)].copy())
+
+    @lazy
+    def without_own(self) -> "Operand":
+        """Return the operand of the fixed columns alone, which is much narrower."""
+        fixed = slice(len(self.targets))
+        terms = self.terms[:, fixed].copy()
+        return replace(self, terms=terms, worths=self.worths[fixed], totals=self.totals[fixed], n_own=0)
 
     def about_means(self, origin: np.ndarray, linear: np.ndarray, absent: np.ndarray, squared: np.ndarray) -> Moments:
         """Take the terms' sums times each count less an origin, where calls are missing, and times the square."""
@@ -204,9 +218,9 @@ def _about_means(
     targets: np.ndarray,
     n_own: int,
 ) -> tuple[np.ndarray, ...]:
-    n_variants, n_fixed = len(origin), targets[-1] + 1
+    n_variants, n_fixed, n_squared = len(origin), targets[-1] + 1, targets[squared.shape[1] - 1] + 1
     called, fixed = np.zeros((n_variants, n_fixed)), np.zeros((n_variants, n_fixed))
-    own, squares, mean = np.zeros((n_variants, n_own)), np.zeros((n_variants, N_SQUARED)), np.empty(n_variants)
+    own, squares, mean = np.zeros((n_variants, n_own)), np.zeros((n_variants, n_squared)), np.empty(n_variants)
     for row in range(n_variants):
         shift = linear[row, USED] / (totals[USED] - absent[row, USED])
         mean[row] = origin[row] + shift
@@ -215,7 +229,7 @@ def _about_means(
             centred = linear[row, term] - shift * present
             called[row, column] += present * worths[term]
             fixed[row, column] += centred * worths[term]
-            if column < N_SQUARED:
+            if column < n_squared:
                 squares[row, column] += (squared[row, term] - shift * (linear[row, term] + centred)) * worths[term]
         for start in range(len(targets), len(worths), max(n_own, 1)):
             for column in range(np.uint64(n_own)):

@@ -8,8 +8,11 @@ from gwas_mcei.association.base import SolvedTrait
 from gwas_mcei.association.moments import COPIES, N_FIXED, RESIDUAL, SQUARED_RESIDUAL, USED, WEIGHT, Moments
 from gwas_mcei.association.statistics import STATUSES, untested_rows
 from gwas_mcei.genotypes.packing import to_dense
+from gwas_mcei.lazy import lazy
 from gwas_mcei.outcome.evidence import beyond_chance
+from gwas_mcei.outcome.families.base import Family
 from gwas_mcei.outcome.scores import GroupNull, Scores, Tails, Variants
+from gwas_mcei.outcome.tails import normal_deviate
 
 COLLINEAR, ROUGH_SHARE = 1e-4, 0.75
 # With more calls than this share, those samples' variance cannot be much above the whole trait's.
@@ -35,6 +38,7 @@ class TraitTest:
     scatter: the variance of the squared residuals about what the weights predict, over their squared mean.
     """
 
+    family: Family
     null: GroupNull
     tails: Tails
     tallies: list[str]
@@ -56,6 +60,7 @@ def prepare_test(trait: SolvedTrait, row_type: np.dtype, n_in_file: int) -> tupl
     (weights, own), squares = null.precision.operand(), null.residual**2
     fixed = np.column_stack([np.ones(len(samples)), weights, squares, null.residual, copies, *tallies.values()])
     test = TraitTest(
+        trait.family,
         null,
         trait.family.tails(null),
         list(tallies),
@@ -72,18 +77,32 @@ def prepare_test(trait: SolvedTrait, row_type: np.dtype, n_in_file: int) -> tupl
     return test, fixed, own
 
 
-def score_block(
-    test: TraitTest,
-    units: np.ndarray,
-    block: np.ndarray,
-    moments: Moments,
-    thresholds: Thresholds,
-    *,
-    diploid: np.ndarray,
-    shared: dict,
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """The `rows` of a block that could be tested, with their scores and results in the model's own unit."""
+
+    moments: Moments
+    rows: np.ndarray
+    scores: Scores
+    effect: np.ndarray
+    error: np.ndarray
+    log_p: np.ndarray
+
+    @lazy
+    def deviate(self) -> np.ndarray:
+        return normal_deviate(self.log_p)
+
+    @lazy
+    def normal_error(self) -> np.ndarray:
+        """Return the errors that give the p-values by the normal distribution."""
+        return np.where(self.deviate > 1e-3, np.abs(self.effect) / self.deviate, self.error)
+
+
+def filtered_rows(
+    test: TraitTest, units: np.ndarray, moments: Moments, thresholds: Thresholds, diploid: np.ndarray
 ) -> np.ndarray:
-    """Test a block. A missing call takes the mean of the trait's samples. All traits get one `shared`."""
-    called, mean, sums, own, squares = moments
+    """Return a block's rows with their counts, and the status ok where they are to be tested."""
+    called, mean, sums, _, squares = moments
     n = np.rint(called[:, USED])
     alleles = np.where(diploid, 2 * n, np.rint(called[:, COPIES]))
     frequency = np.where(diploid, mean, (mean + sums[:, COPIES] / alleles)) / 2
@@ -99,38 +118,9 @@ def score_block(
         "low_maf": minor < thresholds.maf - 1e-7,
         "low_info": (info < thresholds.info) & with_info,
     }
-    status = np.select(list(reasons.values()), [STATUSES.index(name) for name in reasons]).astype(np.uint8)
-    rows = np.flatnonzero(status == 0)
-    variants = replace(_variants(test, block, rows, mean), shared=shared, key=status.tobytes())
-    information = test.null.precision.information(
-        squares[rows, WEIGHT],
-        _refined(test, own.take(rows, axis=0), squares[rows, WEIGHT], variants),
-        sums[rows, RESIDUAL],
-        variants,
-    )
-    distinct = information > COLLINEAR * squares[rows, WEIGHT]
-    status[rows[~distinct]] = STATUSES.index("collinear")
-    rows, information = rows[distinct], information[distinct]
-    copies, score = (n * mean)[rows], sums[rows, RESIDUAL]
-    twos = (squares[rows, USED] + copies * (mean[rows] - 1)).clip(0) / 2
-    ones = (copies - 2 * twos).clip(0)
-    scores = Scores(
-        score,
-        information,
-        _called_factor(test, called[rows, :N_FIXED], score**2 / (information * test.null.total)),
-        squares[rows, SQUARED_RESIDUAL] / squares[rows, WEIGHT] * (test.weight / test.squared_residual),
-        np.column_stack([(n[rows] - ones - twos).clip(0), ones, twos]),
-        mean[rows],
-        _variants(test, block, rows, mean),
-    )
-    results = np.full((3, len(block)), np.nan)
-    results[:, rows] = test.tails.test(scores)
-    failed = (status == 0) & ~np.isfinite(results).all(axis=0)
-    status[failed], results[:, failed] = STATUSES.index("failed"), np.nan
     table = untested_rows(units, test.row_type)
-    table["beta"], table["standard_error"] = test.unit * results[:2]
-    table["neg_log_10_p_value"] = results[2] / -np.log(10) + 0.0
-    table["effect_allele_frequency"], table["n"], table["status"] = frequency, n, status
+    table["status"] = np.select(list(reasons.values()), [STATUSES.index(name) for name in reasons])
+    table["effect_allele_frequency"], table["n"] = frequency, n
     for column, name in enumerate(test.tallies, N_FIXED):
         table[name] = np.rint(called[:, column])
     if with_info:
@@ -138,7 +128,56 @@ def score_block(
     return table
 
 
-def _refined(test: TraitTest, own: np.ndarray, squares: np.ndarray, variants: Variants) -> np.ndarray:
+def estimate(
+    test: TraitTest,
+    table: np.ndarray,
+    block: np.ndarray,
+    moments: Moments,
+    shared: dict,
+    factors: np.ndarray | None = None,
+) -> Estimates:
+    """Test the rows whose status is ok, and fill them in. A missing call takes the mean of the trait's samples.
+
+    All traits get one `shared`. factors: (2, variants) on the information, and on the score's variance beyond that.
+    """
+    (called, mean, sums, own, squares), status = moments, table["status"]
+    rows = np.flatnonzero(status == 0)
+    variants = replace(centred(test, block, rows, mean), shared=shared, key=status.tobytes())
+    information = test.null.precision.information(
+        squares[rows, WEIGHT],
+        refined(test, own.take(rows, axis=0), squares[rows, WEIGHT], variants),
+        sums[rows, RESIDUAL],
+        variants,
+    )
+    distinct = information > COLLINEAR * squares[rows, WEIGHT]
+    status[rows[~distinct]] = STATUSES.index("collinear")
+    rows, information = rows[distinct], information[distinct]
+    n, score, wider = np.rint(called[rows, USED]), sums[rows, RESIDUAL], 1.0
+    if factors is not None:
+        information, wider = information * factors[0, rows], factors[1, rows]
+    copies = n * mean[rows]
+    twos = (squares[rows, USED] + copies * (mean[rows] - 1)).clip(0) / 2
+    ones = (copies - 2 * twos).clip(0)
+    scores = Scores(
+        score,
+        information,
+        wider * _called_factor(test, called[rows, :N_FIXED], score**2 / (information * test.null.total)),
+        wider * squares[rows, SQUARED_RESIDUAL] / squares[rows, WEIGHT] * (test.weight / test.squared_residual),
+        np.column_stack([(n - ones - twos).clip(0), ones, twos]),
+        mean[rows],
+        centred(test, block, rows, mean),
+    )
+    results = np.array(test.tails.test(scores))
+    if not (ok := np.isfinite(results).all(axis=0)).all():
+        status[rows[~ok]], rows, results = STATUSES.index("failed"), rows[ok], results[:, ok]
+        kept = {name: value[ok] for name, value in vars(scores).items() if name != "variants"}
+        scores = Scores(**kept, variants=centred(test, block, rows, mean))
+    table["beta"][rows], table["standard_error"][rows] = test.unit * results[:2]
+    table["neg_log_10_p_value"][rows] = results[2] / -np.log(10) + 0.0
+    return Estimates(moments, rows, scores, *results)
+
+
+def refined(test: TraitTest, own: np.ndarray, squares: np.ndarray, variants: Variants) -> np.ndarray:
     """Sum again where the solver's columns explain so much of a variant that their rounding would show."""
     if test.null.precision.is_approximate:
         for rows, values, _ in variants.tiles(np.flatnonzero(np.einsum("vq,vq->v", own, own) > ROUGH_SHARE * squares)):
@@ -155,7 +194,9 @@ def _called_factor(test: TraitTest, called: np.ndarray, explained: np.ndarray) -
     return np.where(n < PARTLY_CALLED * whole, beyond_chance(factor, chance).clip(LEAST_CALLED_FACTOR), 1)
 
 
-def _variants(test: TraitTest, block: np.ndarray, rows: np.ndarray, mean: np.ndarray) -> Variants:
+def centred(test: TraitTest, block: np.ndarray, rows: np.ndarray, mean: np.ndarray) -> Variants:
+    """Return some rows of a block less their means, over a trait's samples."""
+
     def decode(some: np.ndarray) -> np.ndarray:
         values = to_dense(block[rows[some]], test.n_in_file).take(test.samples, axis=1)
         values -= mean[rows[some], None].astype(np.float32)

@@ -16,6 +16,8 @@ STATUSES = (
     "multiallelic",
     "no_calls",
     "failed",
+    "few_exposed_carriers",
+    "few_of_a_genotype",
 )
 _MEASURES = ("beta", "standard_error", "effect_allele_frequency", "neg_log_10_p_value")
 
@@ -24,9 +26,15 @@ def is_count(column: str) -> bool:
     return column == "n" or column.startswith("n_")
 
 
+def is_status(column: str) -> bool:
+    return column.endswith("status")
+
+
 def variant_row_type(extra: Iterable[str]) -> np.dtype:
     """Return the type of a variant's row, with any further columns."""
-    columns = [(name, "i4" if is_count(name) else "f8") for name in (*_MEASURES, "n", *extra)]
+    columns = [
+        (name, "i4" if is_count(name) else "u1" if is_status(name) else "f8") for name in (*_MEASURES, "n", *extra)
+    ]
     return np.dtype([("unit", "i8"), *columns, ("status", "u1")], align=True)
 
 
@@ -36,5 +44,7 @@ def untested_rows(units: np.ndarray, row_type: np.dtype) -> np.ndarray:
     for name in row_type.names or ():
         if row_type[name].kind == "f":
             rows[name] = np.nan
-    rows["unit"], rows["status"] = units, STATUSES.index("multiallelic")
+        elif is_status(name):
+            rows[name] = STATUSES.index("multiallelic")
+    rows["unit"] = units
     return rows

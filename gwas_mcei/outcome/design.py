@@ -1,11 +1,13 @@
 """One trait on its own samples, and the weighted linear problem that stands for it near a fit."""
 
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gwas_mcei.confounder.model import Confounder
 from gwas_mcei.lazy import lazy
+from gwas_mcei.outcome.exposure import SAMPLES_PER_COMPONENT, Z_EXPOSURES, exposure_products, new_directions
 from gwas_mcei.outcome.families import FAMILIES
 from gwas_mcei.outcome.families.base import Family
 from gwas_mcei.outcome.faults import UnfitTraitError
@@ -15,7 +17,20 @@ from gwas_mcei.tables.covariates import Covariates, covariate_basis
 from gwas_mcei.tables.traits import Trait
 
 LEAST_SPARE_SAMPLES = 5
-SAMPLES_PER_COMPONENT = 10
+
+
+class RecordNoise(NamedTuple):
+    """The variance that each sample's few records leave in its value, and the variance that no more would remove."""
+
+    variances: np.ndarray
+    lasting: float
+
+    @property
+    def weights(self) -> np.ndarray:
+        precisions = 1 / (self.lasting + self.variances)
+        return (
+            precisions / precisions.mean() if np.ptp(precisions) > 1e-9 * precisions.max() else np.ones(len(precisions))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +42,8 @@ class Design:
     noise_weights: each sample's inverse noise variance, relative to the others'.
     basis: `n_covariates` columns, the intercept first; then z, less what they explain of it.
     kinship_weights: under which z z' is the part of the kinship that z spans.
+    exposure: the columns whose products with a variant are to be tested, if any.
+    record_noise, repeatability: of repeated records, while the trait is fitted.
     """
 
     name: str
@@ -39,6 +56,9 @@ class Design:
     n_covariates: int
     kinship_weights: np.ndarray
     dropped_covariates: list[str]
+    exposure: np.ndarray
+    record_noise: RecordNoise | None = None
+    repeatability: float | None = None
 
     @property
     def n(self) -> int:
@@ -83,9 +103,8 @@ class Design:
         """Return the design within a mask of its own samples."""
         used = self.used.copy()
         used[self.used] = kept
-        return replace(
-            self, used=used, values=self.values[kept], noise_weights=self.noise_weights[kept], basis=self.basis[kept]
-        )
+        by_sample = {name: getattr(self, name)[kept] for name in ("values", "noise_weights", "basis", "exposure")}
+        return replace(self, used=used, **by_sample)
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         """Return (samples, columns) values with a row for each of the cohort's samples, 0 for the unused."""
@@ -147,13 +166,23 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
 
 def samples_used(trait: Trait, covariates: Covariates) -> np.ndarray:
     """Return which samples have the trait and every covariate."""
-    return trait.present & covariates.complete
+    complete = trait.present & covariates.complete
+    return complete if trait.records is None else trait.records.any(complete)
 
 
-def prepare_design(
-    trait: Trait, covariates: Covariates, confounder: Confounder, *, whole_z: bool, inverse_normal: bool = False
-) -> Design:
-    """Set up a trait. Unless `whole_z`, one with few samples gets only z's first components."""
+class Recipe(NamedTuple):
+    """z_role: "fixed" as covariates; "random" in a mixed model, where few samples get only its first components; or
+    "solver", if it is there only to speed that up.
+    """
+
+    confounder: Confounder
+    z_role: Literal["fixed", "random", "solver"]
+    inverse_normal: bool = False
+
+
+def prepare_design(trait: Trait, covariates: Covariates, recipe: Recipe, noise: RecordNoise | None = None) -> Design:
+    """Set up a trait that has one value a sample."""
+    confounder, z_role, inverse_normal = recipe
     used, family = samples_used(trait, covariates), FAMILIES[trait.kind]
     values, n = trait.values[used], int(used.sum())
     if n <= LEAST_SPARE_SAMPLES:
@@ -161,7 +190,18 @@ def prepare_design(
     if values.min() == values.max():
         raise UnfitTraitError("it has one value among the samples that have every covariate")
     fixed, dropped = covariate_basis(covariates, used)
-    z = confounder.z[used, : None if whole_z else n // SAMPLES_PER_COMPONENT]
+    z = confounder.z[used, : None if z_role == "fixed" else n // SAMPLES_PER_COMPONENT]
+    exposure = covariates.values[:, covariates.exposure][used]
+    if covariates.exposed_to_z:
+        exposure = confounder.z[used, :Z_EXPOSURES].astype(np.float64)
+        fixed = np.column_stack([fixed, new_directions(exposure, fixed)])
+    if exposure.size:
+        plain, _ = family.prepare(values, fixed * np.sqrt(n), fixed.shape[1], inverse_normal=False)
+        start = family.regress(plain, np.ones((n, 1)), np.zeros(n), np.full(1, np.inf)).fitted
+        products = exposure_products(
+            exposure, fixed, z[:, :0] if z_role == "solver" else z, family.weights(plain, start)
+        )
+        fixed = np.column_stack([fixed, products])
     if n < fixed.shape[1] + z.shape[1] + LEAST_SPARE_SAMPLES:
         raise UnfitTraitError(f"{n} samples are too few for {fixed.shape[1] - 1 + z.shape[1]} covariates")
     free_z = z - fixed @ (fixed.T @ z)
@@ -169,4 +209,8 @@ def prepare_design(
     basis = np.column_stack([fixed * np.sqrt(n), free_z])
     values, unit = family.prepare(values, basis, fixed.shape[1], inverse_normal=inverse_normal)
     weights = confounder.kinship_weights[: z.shape[1]]
-    return Design(trait.name, family, used, values, unit, np.ones(n), basis, fixed.shape[1], weights, dropped)
+    noise = noise and RecordNoise(noise.variances / unit**2, noise.lasting / unit**2)
+    evenness = noise.weights if noise else np.ones(n)
+    return Design(
+        trait.name, family, used, values, unit, evenness, basis, fixed.shape[1], weights, dropped, exposure, noise
+    )

@@ -10,9 +10,11 @@ import numpy as np
 from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.engine.panel import Panel
 from gwas_mcei.outcome.design import Design, Working
+from gwas_mcei.outcome.exposure import SAMPLES_PER_COMPONENT, lesser_side
 from gwas_mcei.outcome.faults import UnfitTraitError
 from gwas_mcei.outcome.noise import noise_weights
 from gwas_mcei.outcome.null import NullModel, Overall
+from gwas_mcei.outcome.projection import Precision
 from gwas_mcei.outcome.reml import Heritability, Spectrum, Variances
 from gwas_mcei.outcome.screen import Screen, screen_traits
 from gwas_mcei.outcome.solvers.base import Columns, Solver
@@ -77,7 +79,9 @@ def fit_fixed(design: Design) -> Fit | Exception:
     """Return the model with no polygenic term, in which z is a covariate like any other."""
     variances = Variances(0.0, 1.0, np.full(design.dimension, np.inf))
     working = _start(design, np.zeros(design.n), np.inf)
-    responses = working.response[:, None]
+    if design.family.linear and design.exposure.size:
+        working = _reweighted(working, design.approximate(working.weights, variances), 1.0, corrected=False)
+    design, responses = working.design, working.response[:, None]
     residuals = design.approximate(working.weights, variances).times(responses)
     solution = IterativeSolution(residuals, np.ones(1), np.ones(1), Leads.none(design.n))
     if _is_separated(design, working.weights):
@@ -143,11 +147,11 @@ def _first_spectra(
     """Return the trait with any noise weights that it needs, and its spectra with no sparse term and with each."""
     responses = np.column_stack([working.response, *(working.response - term.offsets[:, -1] for term in terms)])
     spectra = yield from model.solver.spectra(working, responses, model.whole, precise=True)
-    if model.relatives and working.design.family.linear:
+    for weighted in (_for_records, _for_trends) if working.design.family.linear else ():
         best = _best(spectra)
-        weights = _noise_weights(model, replace(working, response=responses[:, best]), spectra[best])
-        if weights is not None:
-            working = replace(working, design=replace(working.design, noise_weights=weights), weights=weights)
+        design = weighted(model, replace(working, response=responses[:, best]), spectra[best])
+        if design is not working.design:
+            working = replace(working, design=design, weights=design.noise_weights)
             spectra = yield from model.solver.spectra(working, responses, model.whole, precise=True)
     return working, spectra
 
@@ -205,16 +209,38 @@ def _best(spectra: list[Spectrum]) -> int:
     return int(np.argmin(errors / (1 - SPARSE_MARGIN) ** np.arange(len(errors))))
 
 
-def _noise_weights(model: MixedModel, working: Working, spectrum: Spectrum) -> np.ndarray | None:
+def _for_records(model: MixedModel, working: Working, spectrum: Spectrum) -> Design:
+    """Take the genetic variance out of what a sample's records share, which the weights were first made from."""
+    design, weights = working.design, working.weights
+    if (noise := design.record_noise) is None or not np.ptp(weights):
+        return design
+    lasting = np.average(spectrum.variances(0).noise / weights - noise.variances, weights=weights**2)
+    return replace(design, noise_weights=noise._replace(lasting=max(float(lasting), 0.0)).weights)
+
+
+def _for_trends(model: MixedModel, working: Working, spectrum: Spectrum) -> Design:
     """Judge the noise on the mixed model's residuals, since the genetic variance itself differs by ancestry."""
     design = working.design
+    if not (model.relatives or design.exposure.size):
+        return design
     variances = replace(spectrum.variances(0), z=np.full(design.dimension, np.inf))
     precision = model.solver.precision(working, variances, model.whole)
+    return _reweighted(working, precision, variances.noise, corrected=bool(model.relatives)).design
+
+
+def _reweighted(working: Working, precision: Precision, noise: float, *, corrected: bool) -> Working:
+    """Let the noise depend on any exposure and, in a `corrected` model that shows it, on the whole basis."""
+    design = working.design
     residuals, diagonal = precision.times(working.response[:, None])[:, 0], precision.diagonal()
     # A sample that the covariates fit exactly says nothing, so it gets a typical size.
-    telling = diagonal > 1e-3 * np.median(diagonal)
-    standard = np.where(telling, residuals / np.sqrt(diagonal.clip(1e-12)), np.sqrt(2 / np.pi))
-    return noise_weights(standard, design.basis, variances.noise * float(diagonal.mean()))
+    telling, standard = diagonal > 1e-3 * np.median(diagonal), residuals / np.sqrt(diagonal.clip(1e-12))
+    standard[~telling] = np.abs(standard[telling]).mean()
+    exposure = design.exposure[:, lesser_side(design.exposure, 1.0 * telling) >= SAMPLES_PER_COMPONENT]
+    basis, share = design.basis[:, : None if corrected else 0], noise * float(np.mean(diagonal / working.weights))
+    if (weights := noise_weights(standard, basis, share, exposure / exposure.std(axis=0))) is None:
+        return working
+    weights = working.weights * weights / np.mean(working.weights * weights)
+    return replace(working, design=replace(design, noise_weights=weights), weights=weights)
 
 
 def _major_groups(working: Working, sparse: SparseFit) -> list[int]:

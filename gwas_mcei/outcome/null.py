@@ -1,12 +1,13 @@
 """A trait's fitted null model, and its solution for the test of one group of variants."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.outcome.design import Design
+from gwas_mcei.outcome.exposure import new_directions
 from gwas_mcei.outcome.kinship import DenseKinship
 from gwas_mcei.outcome.projection import Precision
 from gwas_mcei.outcome.reml import Variances
@@ -35,6 +36,7 @@ class NullModel:
 
     responses: (samples, columns) working responses, less the sparse term.
     fitted: the linear predictors at which they were linearised; for a linear family, one row of zeros.
+    slopes: the models of the samples' own slopes on some of the exposure's columns, from repeated records.
     """
 
     design: Design
@@ -43,6 +45,7 @@ class NullModel:
     fitted: np.ndarray
     solution: Solution
     overall: Overall | None = None
+    slopes: "dict[int, NullModel]" = field(default_factory=dict)
 
     @property
     def leaves_out(self) -> bool:
@@ -52,8 +55,10 @@ class NullModel:
         """Return the model without a few of its samples, and with the same variances."""
         fitted = self.fitted[kept] if len(self.fitted) == len(kept) else self.fitted
         solution = self.solution.among(kept, [self._problem(column) for column in range(len(self.variances))])
+        design = self.design.among(kept)
+        slopes = {column: own.among(design.used[own.design.used]) for column, own in self.slopes.items()}
         return replace(
-            self, design=self.design.among(kept), responses=self.responses[kept], fitted=fitted, solution=solution
+            self, design=design, responses=self.responses[kept], fitted=fitted, solution=solution, slopes=slopes
         )
 
     def _z_term(self, variances: Variances, plain: Precision) -> ZTerm | None:
@@ -81,8 +86,8 @@ class NullModel:
         With `relatives`, the scale follows the residuals where they contradict the model.
         """
         design, family, problem = self.design, self.design.family, self._problem(min(group, len(self.variances) - 1))
-        if extra is not None and (added := _new_part(design, extra)).size:
-            problem = _with_covariates(problem, added)
+        if extra is not None and (added := new_directions(extra, design.covariates)).size:
+            problem = _with_covariates(problem, added * np.sqrt(design.n))
         variances, response, basis = problem.variances, problem.response, problem.basis
         residual, precision, plain = self.solution.solve(problem, kinship)
         is_fixed = np.isinf(design.prior_variances(variances.z, basis.shape[1] - design.basis.shape[1]))
@@ -120,12 +125,3 @@ def _with_covariates(problem: Problem, added: np.ndarray) -> Problem:
         basis=np.column_stack([design.basis, added]),
         shift=family.score(design.values, moved) - family.score(design.values, fitted),
     )
-
-
-def _new_part(design: Design, extra: np.ndarray) -> np.ndarray:
-    """Return unit-variance columns for what `extra` adds to the covariates."""
-    covariates = design.covariates
-    axes, sizes, _ = np.linalg.svd(
-        extra - covariates @ np.linalg.lstsq(covariates, extra, rcond=None)[0], full_matrices=False
-    )
-    return axes[:, sizes > 1e-4] * np.sqrt(design.n)

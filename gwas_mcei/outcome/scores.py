@@ -108,6 +108,15 @@ class Scores:
         return np.einsum("vc,vc->v", self.classes, squares), np.einsum("vc,vc->v", self.classes, squares**2)
 
 
+def passing_for_variants(second: np.ndarray, fourth: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the share of carriers and the unit of the variants with only 0 and 1 copies that have these power sums.
+
+    The families know a column by its samples with 0, 1 and 2 copies.
+    """
+    bernoulli = 1 / (n * fourth / second**2 + 3)
+    return (1 - np.sqrt((1 - 4 * bernoulli).clip(0))) / 2, np.sqrt(second / (n * bernoulli))
+
+
 class Tails(Protocol):
     def test(self, scores: Scores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return effects, the standard errors that agree with the p-values, and the log p-values."""

@@ -54,5 +54,5 @@ def _evened(working: Working) -> Working:
     """Weigh down the noisier samples. This is before any mixed model, and bears only on efficiency."""
     if not working.design.family.linear:
         return working
-    weights = noise_weights(working.without_basis(working.response), working.design.basis)
-    return working if weights is None else replace(working, weights=weights)
+    weights = noise_weights(working.without_basis(working.root[:, 0] * working.response), working.design.basis)
+    return working if weights is None else replace(working, weights=working.weights * weights)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaln, log_ndtr, ndtri_exp, stdtr
+from scipy.special import betaln, chdtrc, gammaln, log_ndtr, ndtri_exp, stdtr
 
 from gwas_mcei.outcome.saddlepoint import two_sided_log_p
 
@@ -31,6 +31,14 @@ def _beta_log_p(t: np.ndarray, freedom: int) -> np.ndarray:
     x = freedom / (freedom + t[far] ** 2)
     leading = half * np.log(x) + np.log1p(-x) / 2 - np.log(half) - betaln(half, 0.5)
     log_p[far] = leading - np.log1p(-x * (half + 0.5) / (half + 1))
+    return log_p
+
+
+def chi_square_log_p(chi_square: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Return the log of the upper tail, without underflow."""
+    log_p, far = np.log(chdtrc(freedom, chi_square.clip(0, 1200))), chi_square > 1200
+    half, shape = chi_square[far] / 2, freedom[far] / 2
+    log_p[far] = (shape - 1) * np.log(half) - half - gammaln(shape) - np.log1p((1 - shape) / half)
     return log_p
 
 

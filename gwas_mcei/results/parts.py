@@ -5,8 +5,11 @@ from pathlib import Path
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.files.records import Record
+from gwas_mcei.results.thresholds import joined_share
 
 _FILTERS = (
+    "coding",
+    "condition",
     "mac",
     "maf",
     "geno",
@@ -43,7 +46,8 @@ def result_files(run: Record) -> dict[str, str]:
 
 def _filters(run: Record) -> Record:
     """Return the filters that parts must share. Each part may have its own list to exclude, but must have one."""
-    filters = {f"--{name.replace('_', '-')}": run["options"].get(name) for name in _FILTERS}
+    options = {"coding": "additive"} | run["options"]
+    filters = {f"--{name.replace('_', '-')}": options.get(name) for name in _FILTERS}
     return filters | {"--exclude": run["inputs"].get("exclude") is not None}
 
 
@@ -67,6 +71,7 @@ def joined_record(runs: list[Record]) -> Record:
             **{name: count for name, count in first["variants"].items() if name.startswith("model")},
         },
         "warnings": list(dict.fromkeys(text for run in runs for text in run["warnings"])),
+        "independent_share": joined_share(runs),
         "passes": max(run["passes"] for run in runs),
         "seconds": {stage: sum(run["seconds"].get(stage, 0) for run in runs) for stage in first["seconds"]},
     }

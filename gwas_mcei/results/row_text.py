@@ -7,7 +7,7 @@ from math import ceil, exp, isnan, log
 import numpy as np
 import polars as pl
 
-from gwas_mcei.association.statistics import STATUSES
+from gwas_mcei.association.statistics import STATUSES, is_status
 from gwas_mcei.compiled import kernel
 from gwas_mcei.spans import spans
 
@@ -45,7 +45,7 @@ class VariantText:
 
     def lines(self, rows: np.ndarray, columns: list[str]) -> np.ndarray:
         """Return the bytes of some rows. `columns` are those that follow the site's."""
-        special = {"p_value": _P_VALUE, "snp": _ID, "status": _STATUS}
+        special = {"p_value": _P_VALUE, "snp": _ID} | dict.fromkeys(filter(is_status, columns), _STATUS)
         kinds = [special.get(name) or (_NUMBER if rows.dtype[name].kind == "f" else _COUNT) for name in columns]
         values = np.empty((len(columns), len(rows)))
         for place, name in enumerate(columns):

@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from gwas_mcei.association.statistics import STATUSES, untested_rows, variant_row_type
+from gwas_mcei.association.statistics import STATUSES, is_status, untested_rows, variant_row_type
 from gwas_mcei.files.atomic import staged
 from gwas_mcei.files.bgzf import write_pieces
 from gwas_mcei.files.row_spool import RowSpool
@@ -74,7 +74,7 @@ class ResultWriter:
         columns = self._variants[rows["unit"]].to_dict()
         columns |= {name: pl.Series(rows[name], nan_to_null=True) for name in rows.dtype.names or ()}
         columns["p_value"] = pl.Series(10.0 ** -rows["neg_log_10_p_value"], nan_to_null=True)
-        columns["status"] = pl.Series(STATUSES).gather(rows["status"])
+        columns |= {name: pl.Series(STATUSES).gather(rows[name]) for name in columns if is_status(name)}
         return pl.DataFrame({name: columns[name] for name in _columns(rows.dtype)})
 
     def as_read(self, rows: np.ndarray, path: Path) -> pl.DataFrame:
@@ -96,9 +96,8 @@ def write_frame(path: Path, frame: pd.DataFrame, trait: str, counts: Iterable[st
     """Write a table that `ResultWriter.frame` returned; given `counts`, as a part of a data set."""
     extra = [name for name in frame if name not in (*COLUMNS, "trait") and not _lacks(frame, name, counts)]
     rows = untested_rows(np.arange(len(frame)), variant_row_type(extra))
-    for name in {*(rows.dtype.names or ())} - {"unit", "status"}:
-        rows[name] = frame[name]
-    rows["status"] = pd.Index(STATUSES).get_indexer(frame["status"])
+    for name in {*(rows.dtype.names or ())} - {"unit"}:
+        rows[name] = pd.Index(STATUSES).get_indexer(frame[name]) if is_status(name) else frame[name]
     writer = ResultWriter(frame.rename(columns={name: source for source, name in VARIANT_COLUMNS.items()}))
     if counts is None:
         writer.write(path, rows)

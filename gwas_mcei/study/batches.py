@@ -15,6 +15,7 @@ from gwas_mcei.outcome.faults import TRAIT_FAULTS
 from gwas_mcei.outcome.kinship import DenseKinship
 from gwas_mcei.outcome.null import NullModel
 from gwas_mcei.spans import spans
+from gwas_mcei.tables.covariates import mean_imputed
 
 
 class Stratum(NamedTuple):
@@ -55,22 +56,32 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """`places` gives each model sample's number in the source's blocks, or -1."""
+    """`places` gives each model sample's number in the source's blocks, or -1.
+
+    conditions: (model samples, variants) counts that join every trait's covariates.
+    """
 
     source: BlockSource
     places: np.ndarray
     relatives: Relatives | None
     autosomal_ploidy: int
+    conditions: np.ndarray | None = None
 
     def solve(self, null: NullModel, stratum: Stratum, kinship: DenseKinship | None) -> SolvedTrait:
         design, autosomal = null.design, self.autosomal_ploidy
         samples = self.places[design.used]
         relatives = self.relatives and self.relatives.among(design.used)
         sex = self.source.sex[samples]
-        solved = null.solve(stratum.group, kinship, relatives=relatives, extra=sex_covariates(stratum.kind, sex))
+        extra = sex_covariates(stratum.kind, sex)
+        if self.conditions is not None:
+            counts = mean_imputed(self.conditions[design.used])
+            extra = counts if extra is None else np.column_stack([extra, counts])
+        solved = null.solve(stratum.group, kinship, relatives=relatives, extra=extra)
         # Blocks run from 0 to 2 whatever the ploidy. On the sex chromosomes, so do the effects' units.
         unit = design.unit * (2 / autosomal if stratum.kind == AUTOSOME else 1)
-        return SolvedTrait(design.family, solved, samples, ploidy(stratum.kind, sex, autosomal), unit)
+        slopes = {column: self.solve(slope, stratum, kinship) for column, slope in null.slopes.items()}
+        copies = ploidy(stratum.kind, sex, autosomal)
+        return SolvedTrait(design.family, solved, samples, copies, unit, design.exposure, slopes)
 
 
 @dataclass(eq=False)

@@ -14,10 +14,12 @@ from gwas_mcei.genotypes.chromosomes import (
     chromosome_codes,
 )
 from gwas_mcei.genotypes.source import Genotypes
+from gwas_mcei.outcome.exposure import Z_EXPOSURES
 from gwas_mcei.results.privacy import covariate_columns
 from gwas_mcei.study.fingerprints import DATA_OPTIONS, content_digest
 from gwas_mcei.study.fitter import Fitter
-from gwas_mcei.study.methods import DEFAULT_METHOD, METHODS
+from gwas_mcei.study.methods import DEFAULT_METHOD, METHODS, Method
+from gwas_mcei.study.model.cohort import Cohort
 from gwas_mcei.study.model.saved import MODEL_VERSION, Model
 from gwas_mcei.study.options import CONFOUNDER, SAMPLES, TRAITS
 from gwas_mcei.study.records import ModelRecord
@@ -78,6 +80,7 @@ def fit_model(
     if tables is not None:
         tables = tables.of_samples(samples, kept)
         key += [tables.covariates.names, tables.covariates.values, tables.kinship, tables.kinship_rows]
+        key += [records.owners if (records := tables.traits[0].records) else None]
         key += [part for trait in tables.traits for part in (trait.name, trait.kind, trait.values)]
         sample_counts["missing_covariate"] = int(np.sum(~tables.covariates.complete))
     folder = workspace.stage_folder("fit", digest(*key))
@@ -88,6 +91,7 @@ def fit_model(
         cohort_genotypes, rows, method, options, study.runtime, study.journal, folder, *limits, tested, sequence
     )
     cohort = fitter.cohort(cohort)
+    exposures = _exposures(tables, cohort, method) if tables else []
     entries, faults = ({}, {}) if tables is None else fitter.nulls(cohort, tables)
     (groups, panel_counts), provenance = fitter.panel_record(), study.provenance("fit")
     settled = settled_options(given, CONFOUNDER) | {"seed": options.seed} if given else {}
@@ -104,6 +108,7 @@ def fit_model(
         confounder=cohort.confounder.summary() if method.confounder else None,
         traits=entries,
         skipped_traits=(tables.skipped if tables else {}) | faults,
+        exposures=exposures,
         loci=tables.loci if tables else {},
     )
     _describe(record)
@@ -125,7 +130,7 @@ class ChosenTraits:
             tables = read_tables(study.genotypes, study.kinds, options)
             return cls([trait.name for trait in tables.traits], tables)
         places = place_samples(given, study.genotypes)
-        refuse_settled(options, given, SAMPLES, CONFOUNDER, TRAITS, allowed=("pheno_name", "seed"))
+        refuse_settled(options, given, SAMPLES, CONFOUNDER, TRAITS, allowed=("pheno_name", "seed", "condition"))
         names = names_in(options.pheno_name, given.traits) or given.traits
         for name in names:
             if name not in given.record.traits:
@@ -145,6 +150,16 @@ class ChosenTraits:
     def model(self, study: Study, given: Model | None, workspace: Workspace) -> tuple[Model, np.ndarray]:
         """Return their model, fitted now if need be, and its samples' numbers in the genotypes."""
         return self.placed or fit_model(study, self.tables, given, workspace, is_scan=True)
+
+
+def _exposures(tables: Tables, cohort: Cohort, method: Method) -> list[str]:
+    """Return the names of the columns that variants may interact with."""
+    covariates = tables.covariates
+    if not covariates.exposed_to_z:
+        return [covariates.names[column] for column in covariates.exposure]
+    if not (count := min(cohort.confounder.z.shape[1], Z_EXPOSURES) if method.confounder else 0):
+        raise InputError(f"--interaction z: --method {method.name} finds no ancestry in these samples to differ with")
+    return [f"z{number + 1}" for number in range(count)]
 
 
 def _main_chromosomes(genotypes: Genotypes, rows: np.ndarray) -> list[str]:
@@ -182,5 +197,7 @@ def _describe(record: ModelRecord) -> None:
             record.groups["cut_chromosome"],
         )
     for name, entry in record.traits.items():
+        if entry.repeatability is not None:
+            log.info("%s: the repeatability of a record is %.3f", name, entry.repeatability)
         if dropped := covariate_columns(entry.dropped_covariates):
             log.warning("%s: dropped constant or redundant covariates %s", name, ", ".join(dropped))

@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import isqrt
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,10 +21,11 @@ from gwas_mcei.engine.processes import count_processes, process_map
 from gwas_mcei.engine.runtime import Runtime
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.source import Genotypes
-from gwas_mcei.outcome.design import LEAST_SPARE_SAMPLES, Design, prepare_design, samples_used
+from gwas_mcei.outcome.design import LEAST_SPARE_SAMPLES, Design, Recipe, samples_used
 from gwas_mcei.outcome.faults import TRAIT_FAULTS
 from gwas_mcei.outcome.fitting import Fit, MixedModel, fit_fixed, fit_mixed
 from gwas_mcei.outcome.kinship import KinshipSource
+from gwas_mcei.outcome.records import prepare_designs
 from gwas_mcei.outcome.solvers.base import Solver
 from gwas_mcei.outcome.solvers.exact import ExactSolver
 from gwas_mcei.outcome.solvers.iterative import IterativeSolver
@@ -166,13 +168,9 @@ class Fitter:
                 model = self._mixed_model(cohort, self._solver(cohort, tables, members, covered))
             if covered is not None and (not has_panel or self.panel.is_resident):
                 count = count_processes(self.runtime, len(members), n_samples)
-            prepare = partial(
-                prepare_design,
-                covariates=tables.covariates,
-                confounder=confounder,
-                whole_z=not method.polygenic,
-                inverse_normal=self.options.inverse_normal,
-            )
+            role: Any = ("random" if method.confounder else "solver") if method.polygenic else "fixed"
+            recipe = Recipe(confounder, role, self.options.inverse_normal)
+            prepare = partial(prepare_designs, covariates=tables.covariates, recipe=recipe)
             turns = (members[start : start + size] for start in range(0, len(members), size))
             for fits in process_map(self.runtime, partial(_fit_batch, prepare, model), turns, count):
                 yield from fits.items()
@@ -216,13 +214,19 @@ class Fitter:
 
 
 def _fit_batch(
-    prepare: Callable[[Trait], Design], model: MixedModel | None, traits: list[Trait]
+    prepare: Callable[[Trait], tuple[Design, dict[int, Design]]], model: MixedModel | None, traits: list[Trait]
 ) -> dict[str, Fit | Exception]:
-    designs, fits = [], dict[str, Fit | Exception]()
+    prepared, fits = [], dict[str, Fit | Exception]()
     for trait in traits:
         try:
-            designs.append(prepare(trait))
+            prepared.append(prepare(trait))
         except TRAIT_FAULTS as fault:
             fits[trait.name] = fault
-    found = fit_mixed(model, designs) if model and designs else map(fit_fixed, designs)
-    return fits | dict(zip([design.name for design in designs], found, strict=True))
+    designs = [design for main, slopes in prepared for design in (main, *slopes.values())]
+    found = iter(fit_mixed(model, designs) if model and designs else map(fit_fixed, designs))
+    for main, slopes in prepared:
+        fit, own = next(found), dict(zip(slopes, found, strict=False))
+        nulls = {column: each.null for column, each in own.items() if isinstance(each, Fit)}
+        fit = next((each for each in own.values() if isinstance(each, Exception)), fit)
+        fits[main.name] = replace(fit, null=replace(fit.null, slopes=nulls)) if isinstance(fit, Fit) else fit
+    return fits

@@ -43,6 +43,7 @@ class Options:
     time: Names = _option(TRAITS, None, "columns of times to an event, or to censoring", metavar="A,B")
     event: Names = _option(TRAITS, None, "for each of those, the column that says which it was", metavar="A,B")
     entry: Names = _option(TRAITS, None, "columns of the times at which samples came under study", metavar="A,B")
+    repeated: bool = _option(TRAITS, False, "let a sample have many rows, such as plots or visits")
     minus_nine: str = _option(
         TRAITS, "auto", "what codes such as -9 and -999 mean", choices=("auto", "missing", "value")
     )
@@ -50,6 +51,9 @@ class Options:
     covar: Table = _option(TRAITS, None, "table of covariates", metavar="FILE")
     covar_name: Names = _option(TRAITS, None, "covariates to use (default: all)", metavar="A,B")
     categorical: Names = _option(TRAITS, None, "numeric covariates that are categories", metavar="A,B")
+    interaction: str | None = _option(
+        TRAITS, None, "test whether effects differ with this covariate, or with z", metavar="NAME"
+    )
     condition: Names = _option(TRAITS, None, "variants to use as covariates, by ID or as 1:500:A:G", metavar="ID,ID")
     method: str | None = _option(
         TRAITS, None, "MCEI or a baseline (default: mcei, or the model's)", choices=tuple(METHODS)
@@ -84,6 +88,12 @@ class Options:
     geno: float = _option(VARIANTS, 1.0, "most missing calls in a variant, as a share", limits=(0, 1), type=float)
     autosomes: int | None = _option(VARIANTS, None, "the species' number of autosomes", limits=(1, 10**6), type=int)
 
+    coding: str = _option(
+        TESTS,
+        "additive",
+        "how copies of the effect allele count",
+        choices=("additive", "dominant", "recessive", "genotypic"),
+    )
     mac: float = _option(TESTS, 5.0, "least minor allele count", limits=(0, 10**9), type=float)
     min_info: float = _option(TESTS, 0.0, "least imputation info of a dosage", limits=(0, 1), type=float)
     cis_window: int | None = _option(
@@ -126,6 +136,8 @@ class Options:
             raise InputError("--sequence is for the rare variants of --method mcei, and not for --no-rare")
         if (self.time is None) != (self.event is None) or (self.entry is not None and self.time is None):
             raise InputError("a time to an event needs both --time and --event, and may have --entry")
+        if self.coding == "genotypic" and self.interaction is not None:
+            raise InputError("--interaction takes one effect of a variant, and --coding genotypic has two")
         if self.kinship is not None and not METHODS[self.method or DEFAULT_METHOD.name].takes_kinship:
             raise InputError("--kinship needs --method lmm")
 

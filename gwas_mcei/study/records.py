@@ -79,6 +79,7 @@ class _Fit(Provenance):
     variants: dict[str, int]
     confounder: Record | None
     skipped_traits: dict[str, str]
+    exposures: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

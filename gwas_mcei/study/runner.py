@@ -27,6 +27,7 @@ from gwas_mcei.study.batches import Batches, HeldRows, Member, Samples, Segment,
 from gwas_mcei.study.methods import METHODS
 from gwas_mcei.study.model.saved import Model
 from gwas_mcei.study.run import Study
+from gwas_mcei.study.selection import conditioning_variants
 
 log = logging.getLogger(__name__)
 
@@ -69,12 +70,20 @@ class Runner:
     @cached_property
     def _samples(self) -> Samples:
         relatives = self.model.cohort.relatives if METHODS[self.model.method].corrected else None
-        return Samples(self.source, self.places, relatives, self.genotypes.ploidy)
+        return Samples(self.source, self.places, relatives, self.genotypes.ploidy, self._conditions)
+
+    @cached_property
+    def _conditions(self) -> np.ndarray | None:
+        """Return the counts of the variants to condition on, unless the model was fitted with them."""
+        options = self.study.options
+        if options.record()["condition"] in (None, self.model.record.options.get("condition")):
+            return None
+        return conditioning_variants(self.genotypes, self.study.kinds, options)[1][self.places]
 
     def key(self, test: Test, *more: Any) -> str:
         """Return a digest of all that a test's rows depend on."""
         inputs = self.study.fingerprint, self.model.record.model_id, self.study.kinds, self.places, self.source.sex
-        return digest(*inputs, SEGMENT_UNITS, *test.settings, *more)
+        return digest(*inputs, SEGMENT_UNITS, self._conditions, *test.settings, *more)
 
     def run(self, test: Test, names: list[str], folder: Path) -> Iterator[tuple[str, RowSpool | Exception]]:
         """Yield each trait's rows or its fault, in batches that fit in memory. The caller deletes the spools."""
@@ -89,9 +98,10 @@ class Runner:
         """Run the traits that have the same dense kinship, or none."""
         entries, runtime = [self.model.record.traits[name] for name in names], self.runtime
         exact, n_units, n_samples = bool(entries[0].kinship_file), len(test.anchors), max(each.n for each in entries)
-        operand_bytes = (
-            OPERAND_BYTES * self.genotypes.n_samples * (max(each.columns for each in entries) + OTHER_COLUMNS)
-        )
+        # Each exposure has a product with every column, or a model of its own.
+        copies = 1 + 2 * len(self.model.record.exposures)
+        n_columns = copies * (max(each.columns for each in entries) + OTHER_COLUMNS)
+        operand_bytes = OPERAND_BYTES * self.genotypes.n_samples * n_columns
         batches = Batches(test, segments, self._samples, runtime, operand_bytes, 4 * n_samples**2 * exact)
         size = runtime.memory.traits_per_pass(
             operand_bytes + batches.dense_bytes, min(n_units, SEGMENT_UNITS), exact=exact

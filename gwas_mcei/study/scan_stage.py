@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from gwas_mcei.association.base import Test
+from gwas_mcei.association.codings import ADDITIVE
+from gwas_mcei.association.dominance import GENOTYPIC
 from gwas_mcei.association.score import Thresholds
 from gwas_mcei.association.variants import VariantTest
 from gwas_mcei.errors import InputError
@@ -35,6 +37,7 @@ from gwas_mcei.study.run import settled_options
 from gwas_mcei.study.runner import Runner
 from gwas_mcei.study.windows import Windows
 from gwas_mcei.study.workspace import Workspace, recall, remember
+from gwas_mcei.tables.names import names_in
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +55,14 @@ def scan_model(
     options, variants = study.options, study.genotypes.variants
     rows = windows.covered() if windows else np.flatnonzero(study.selection.selected)
     thresholds = Thresholds(options.mac, options.maf, options.geno, options.min_info)
-    test = VariantTest(runner.source, rows, variants["multiallelic"].to_numpy()[rows], thresholds)
+    if options.coding != ADDITIVE and study.genotypes.ploidy != 2:
+        raise InputError(
+            f"--coding {options.coding} is for two copies, and these genotypes have {study.genotypes.ploidy}"
+        )
+    if (n_exposures := len(runner.model.record.exposures)) and options.coding == GENOTYPIC:
+        raise InputError("the model was fitted for an interaction, and --coding genotypic takes one without")
+    multiallelic = variants["multiallelic"].to_numpy()[rows]
+    test = VariantTest(runner.source, rows, multiallelic, thresholds, options.coding, n_exposures)
     places = windows and (options.cis_window, options.seed, windows.loci)
     folder = workspace.stage_folder("tests", runner.key(test, files, options.max_p, places))
     keeper, units = Keeper(runner, rows, files, folder if output else None), np.arange(len(rows))
@@ -159,10 +169,12 @@ def _run_record(runner: Runner, command: str, tested: dict[str, Tested], skipped
         log.info("%s: n = %d, lambda GC %.3f; %s", name, traits[name].n, found.lambda_gc or np.nan, counts)
         if "ok" not in found.status_counts:
             log.warning("%s: no variant could be tested (%s)", name, counts)
-    own = study.provenance(command)
+    own, settled = study.provenance(command), settled_options(runner.model, SAMPLES, CONFOUNDER, TRAITS)
+    if own.options["condition"] not in (None, settled["condition"]):
+        settled["condition"] = [name for each in (settled, own.options) for name in names_in(each["condition"]) or []]
     provenance = replace(
         own,
-        options=own.options | settled_options(runner.model, SAMPLES, CONFOUNDER, TRAITS),
+        options=own.options | settled,
         inputs=own.inputs | {name: fitted.inputs[name] for name in ("pheno", "covar", "kinship", "keep", "remove")},
         warnings=list(dict.fromkeys([*fitted.warnings, *own.warnings])),
     )
@@ -175,4 +187,5 @@ def _run_record(runner: Runner, command: str, tested: dict[str, Tested], skipped
         model_chromosomes=list(runner.model.groups.of_chromosome) if fitted.chromosomes is None else fitted.chromosomes,
         traits=traits,
         skipped_traits=skipped,
+        exposures=fitted.exposures,
     )

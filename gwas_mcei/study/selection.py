@@ -54,11 +54,11 @@ class Tables:
 
     def of_samples(self, samples: np.ndarray, analysed: np.ndarray) -> "Tables":
         """Return the tables for the given sample numbers, with no trait value outside the `analysed` mask."""
-        usable = analysed & (self.kinship_rows >= 0)
+        usable, rows = analysed & (self.kinship_rows >= 0), slice(None) if self.traits[0].records else samples
         return replace(
             self,
             traits=[trait.of_samples(samples, usable) for trait in self.traits],
-            covariates=replace(self.covariates, values=self.covariates.values[samples]),
+            covariates=replace(self.covariates, values=self.covariates.values[rows]),
             kinship_rows=self.kinship_rows[samples],
         )
 
@@ -137,6 +137,17 @@ def model_rows(genotypes: Genotypes, kinds: np.ndarray, allowed: np.ndarray) -> 
     return np.flatnonzero(usable & (kinds == (AUTOSOME if (usable & (kinds == AUTOSOME)).any() else UNPLACED)))
 
 
+def conditioning_variants(genotypes: Genotypes, kinds: np.ndarray, options: Options) -> tuple[list[str], np.ndarray]:
+    """Return the IDs of the variants that `--condition` names, and their (samples, variants) counts."""
+    if options.condition is None or not (names := names_in(options.condition, pd.Index(genotypes.variants["id"]))):
+        return [], np.empty((genotypes.n_samples, 0))
+    rows, sex = find_variants(genotypes.variants, names, option="--condition"), genotypes.samples["sex"].to_numpy()
+    counts = np.vstack([clean_calls(genotypes.dense(row[None]), kinds[row], sex)[0] for row in rows])
+    if genotypes.variants["multiallelic"].iloc[rows].any() or np.isnan(counts).all(axis=1).any():
+        raise InputError("--condition: a named variant is multiallelic or has no calls")
+    return genotypes.variants["id"].iloc[rows].tolist(), counts.T
+
+
 def read_tables(genotypes: Genotypes, kinds: np.ndarray, options: Options) -> Tables:
     """Read the tables against all of the genotypes' samples."""
     traits, skipped = load_traits(
@@ -146,6 +157,7 @@ def read_tables(genotypes: Genotypes, kinds: np.ndarray, options: Options) -> Ta
         names=options.pheno_name,
         id_column=options.id_column,
         trait_type=options.trait_type,
+        repeated=options.repeated,
         times=None if options.time is None else (TimeColumns(options.time, options.event, options.entry), SURVIVAL),
         minus_nine=options.minus_nine,
     )
@@ -155,16 +167,13 @@ def read_tables(genotypes: Genotypes, kinds: np.ndarray, options: Options) -> Ta
         names=options.covar_name,
         id_column=options.id_column,
         categorical=options.categorical,
+        interaction=options.interaction,
+        records=(records := traits[0].records),
         minus_nine=options.minus_nine,
     )
-    if options.condition is not None and (names := names_in(options.condition, pd.Index(genotypes.variants["id"]))):
-        rows = find_variants(genotypes.variants, names, option="--condition")
-        sex = genotypes.samples["sex"].to_numpy()
-        counts = np.vstack([clean_calls(genotypes.dense(row[None]), kinds[row], sex)[0] for row in rows])
-        if genotypes.variants["multiallelic"].iloc[rows].any() or np.isnan(counts).all(axis=1).any():
-            raise InputError("--condition: a named variant is multiallelic or has no calls")
-        ids = genotypes.variants["id"].iloc[rows]
-        covariates = Covariates((*covariates.names, *ids), np.column_stack([covariates.values, counts.T]), len(rows))
+    ids, counts = conditioning_variants(genotypes, kinds, options)
+    values = np.column_stack([covariates.values, counts[records.owners] if records else counts])
+    covariates = replace(covariates, names=(*covariates.names, *ids), values=values, n_variants=len(ids))
     kinship, kinship_rows = None, np.zeros(genotypes.n_samples, int)
     if options.kinship is not None:
         from gwas_mcei.tables.kinship_files import read_kinship

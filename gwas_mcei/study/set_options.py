@@ -48,6 +48,8 @@ class SetOptions(Options):
             raise InputError("--threshold is an option of scan; the page of sets allows for the number of sets")
         if self.max_p is not None or self.out_format == "dataset":
             raise InputError("--max-p and --out-format dataset are options of scan, whose files have a row a variant")
+        if self.coding != Options.coding or self.interaction is not None:
+            raise InputError("--coding and --interaction are options of scan; sets tests additive effects")
         if self.cis_window is not None:
             raise InputError("--cis-window is an option of scan; sets tests every set against every trait")
         if self.maf > self.cut_offs[0]:

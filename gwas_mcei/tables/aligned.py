@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.source import Genotypes
@@ -19,11 +20,25 @@ PARENTS = ("PAT", "MAT")
 
 
 @dataclass(frozen=True, eq=False)
+class Records:
+    """The rows of a table in which a sample may have many, in the order of their `owners` among the samples."""
+
+    owners: np.ndarray
+    rows: np.ndarray
+    n_samples: int
+
+    def any(self, records: np.ndarray) -> np.ndarray:
+        """Return which samples have any of a mask of the records."""
+        return np.bincount(self.owners[records], minlength=self.n_samples) > 0
+
+
+@dataclass(frozen=True, eq=False)
 class AlignedTable:
-    """A table, and the row in it of each genotype sample, or -1."""
+    """A table, and the row in it of each genotype sample or, given `records`, of each of those; or -1."""
 
     table: Table
     rows: np.ndarray
+    records: Records | None = None
 
     @property
     def known(self) -> list[str]:
@@ -50,13 +65,37 @@ class AlignedTable:
         return np.where(self.rows >= 0, values[self.rows].T, absent).T
 
 
-def read_aligned(source: TableSource, genotypes: Genotypes, *, stem: str, id_column: str | None = None) -> AlignedTable:
-    """Read a table of samples and match it to the genotypes. Without a header, columns are `stem`1, `stem`2..."""
+def read_aligned(
+    source: TableSource,
+    genotypes: Genotypes,
+    *,
+    stem: str,
+    id_column: str | None = None,
+    repeated: bool | Records | None = None,
+) -> AlignedTable:
+    """Read a table of samples and match it to the genotypes. Without a header, columns are `stem`1, `stem`2...
+
+    repeated: whether samples may have many rows, if that is an option; or the records to which it is to be matched.
+    """
     table, ids = read_sample_ids(source, genotypes.samples, stem=stem, id_column=id_column)
     name = table.origin.name
     if not table.n_rows:
         raise InputError(f"{name} has no rows of samples")
-    rows = rows_of_samples(genotypes.samples, ids, source=name)
-    n_matched = (rows >= 0).sum()
-    log.info("%s: %d of its %d samples are among the %d genotyped", name, n_matched, table.n_rows, len(rows))
-    return AlignedTable(table, rows)
+    distinct, advice = ids.drop_duplicates() if repeated else ids, "" if repeated is None else ", or give --repeated"
+    rows = rows_of_samples(genotypes.samples, distinct, source=name, advice=advice)
+    log.info("%s: %d of its %d samples are among the %d genotyped", name, (rows >= 0).sum(), len(distinct), len(rows))
+    if not repeated:
+        return AlignedTable(table, rows)
+    if isinstance(repeated, Records) and len(distinct) == len(ids):
+        return AlignedTable(table, rows[repeated.owners], repeated)
+    own = pd.DataFrame({"sample": ids.groupby(list(ids), sort=False).ngroup().to_numpy(), "row": np.arange(len(ids))})
+    pairs = pd.DataFrame({"owner": np.arange(len(rows)), "sample": rows}).merge(own).sort_values(["owner", "row"])
+    records = Records(pairs["owner"].to_numpy(), pairs["row"].to_numpy(), len(rows))
+    if isinstance(repeated, Records) and not (
+        np.array_equal(records.owners, repeated.owners) and np.array_equal(records.rows, repeated.rows)
+    ):
+        raise InputError(
+            f"{name} repeats samples, but not line for line as the traits' table does, so their records cannot be "
+            "paired; put both in one table, or give one row of covariates for each sample"
+        )
+    return AlignedTable(table, records.rows, records)

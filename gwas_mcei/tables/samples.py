@@ -24,14 +24,17 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 
 
 def match_samples(
-    wanted: pd.DataFrame, available: pd.DataFrame, *, wanted_from: str, available_from: str
+    wanted: pd.DataFrame, available: pd.DataFrame, *, wanted_from: str, available_from: str, advice: str = ""
 ) -> np.ndarray:
-    """Return for each wanted sample its row in `available`, or -1. Both frames have text columns `fid` and `iid`."""
+    """Return for each wanted sample its row in `available`, or -1. Both frames have text columns `fid` and `iid`.
+
+    advice: another remedy for a repeated sample in `available`.
+    """
     examples = f"{wanted_from}: {_examples(wanted)}; {available_from}: {_examples(available)}"
     wanted, available = _composed(wanted), _composed(available)
-    for frame, source in (available, available_from), (wanted, wanted_from):
+    for frame, source, remedy in (available, available_from, advice), (wanted, wanted_from, ""):
         if not pd.Index(frame["iid"]).is_unique and (repeated := frame.duplicated(["fid", "iid"])).any():
-            fault = f"{source}: sample {_examples(frame[repeated])} is repeated; keep one row for each sample"
+            fault = f"{source}: sample {_examples(frame[repeated])} is repeated; keep one row for each sample{remedy}"
             raise InputError(f"{fault} (IDs in {examples})")
 
     rows, rule = np.full(len(wanted), -1), ""
@@ -62,16 +65,16 @@ def match_samples(
     return rows
 
 
-def rows_of_samples(samples: pd.DataFrame, ids: pd.DataFrame, *, source: str) -> np.ndarray:
+def rows_of_samples(samples: pd.DataFrame, ids: pd.DataFrame, *, source: str, advice: str = "") -> np.ndarray:
     """Return each genotype sample's row in a table's `ids`, or -1. A row with no SID holds for all SIDs of its IID."""
     if SID_JOINT not in "".join(samples["iid"]):
-        return match_samples(samples, ids, wanted_from=GENOTYPES, available_from=source)
+        return match_samples(samples, ids, wanted_from=GENOTYPES, available_from=source, advice=advice)
     people = samples["iid"].str.partition(SID_JOINT)[0]
     if "sid" in ids:
         has_several = ids["iid"].isin(people[people != samples["iid"]])
         ids = ids.assign(iid=ids["iid"].mask(has_several, ids["iid"] + SID_JOINT + ids["sid"]))
     wanted = pd.DataFrame({"fid": samples["fid"], "iid": samples["iid"].where(samples["iid"].isin(ids["iid"]), people)})
-    rows = match_samples(wanted.drop_duplicates(), ids, wanted_from=GENOTYPES, available_from=source)
+    rows = match_samples(wanted.drop_duplicates(), ids, wanted_from=GENOTYPES, available_from=source, advice=advice)
     return rows[wanted.groupby(["fid", "iid"], sort=False).ngroup()]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.source import Genotypes
-from gwas_mcei.tables.aligned import read_aligned
+from gwas_mcei.tables.aligned import Records, read_aligned
 from gwas_mcei.tables.column import MINUS_NINE_CHOICES, CellError, Column, check_choice
 from gwas_mcei.tables.names import Names
 from gwas_mcei.tables.sample_ids import is_plink_table
@@ -38,12 +38,16 @@ class TraitKind(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Trait:
-    """A float64 value or row of them for each genotype sample, NaN if missing; the kind's name; and any position."""
+    """A float64 value or row of them for each genotype sample, NaN if missing; the kind's name; and any position.
+
+    With `records`, the values are theirs.
+    """
 
     name: str
     values: np.ndarray
     kind: str
     locus: Locus | None = None
+    records: Records | None = None
 
     @property
     def present(self) -> np.ndarray:
@@ -51,7 +55,14 @@ class Trait:
 
     def of_samples(self, samples: np.ndarray, usable: np.ndarray) -> "Trait":
         """Return the trait for some sample numbers, with no value outside a mask of all samples."""
-        return replace(self, values=np.where(usable, self.values.T, np.nan).T[samples])
+        if (records := self.records) is None:
+            return replace(self, values=np.where(usable, self.values.T, np.nan).T[samples])
+        numbers = np.full(len(usable), -1)
+        numbers[samples] = np.arange(len(samples))
+        values = np.where((usable & (numbers >= 0))[records.owners], self.values.T, np.nan).T
+        return replace(
+            self, values=values, records=Records(numbers[records.owners].clip(0), records.rows, len(samples))
+        )
 
 
 def load_traits(
@@ -64,6 +75,7 @@ def load_traits(
     minus_nine: str = "auto",
     id_column: str | None = None,
     times: tuple[TimeColumns, TraitKind] | None = None,
+    repeated: bool = False,
 ) -> tuple[list[Trait], dict[str, str]]:
     """Return the usable traits, of which there is at least one, and why each other column was skipped.
 
@@ -79,13 +91,13 @@ def load_traits(
         source, advice = genotypes.trait_file, "; give a table of traits with --pheno"
     if source is None:
         raise InputError(f"these genotypes hold no traits{advice}")
-    aligned = read_aligned(source, genotypes, stem="pheno", id_column=id_column)
+    aligned = read_aligned(source, genotypes, stem="pheno", id_column=id_column, repeated=repeated)
     table, is_plink = aligned.table, is_plink_table(source)
 
     traits, skipped, quoting = list[Trait](), dict[str, str](), {}
 
     def add(name: str, column: Column, kind: TraitKind, values: np.ndarray) -> None:
-        trait = Trait(name, aligned.align(values), kind.name, table.loci.get(name))
+        trait = Trait(name, aligned.align(values), kind.name, table.loci.get(name), aligned.records)
         if not len(present := trait.values[trait.present]):
             skipped[name] = f"{column}: no genotyped sample has a value"
         elif not np.ptp(present, axis=0).any():

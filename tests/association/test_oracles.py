@@ -9,7 +9,7 @@ import gwas_mcei
 from gwas_mcei.engine.runtime import open_runtime
 from gwas_mcei.outcome.kinship import DenseKinship
 from gwas_mcei.simulate.crosses import cross_lines
-from tests.cohorts import imputed, in_memory, standardised, structured, table
+from tests.cohorts import imputed, in_memory, standardised, structured, table, z_scores
 
 N, M = 500, 2400
 TESTED = np.arange(800, 1200)  # chromosome 3 of 6
@@ -160,3 +160,22 @@ def test_reml_on_a_breeding_population_equals_the_dense_one(heritability, solver
     fitted = gwas_mcei.fit(genotypes, pheno=table(genotypes, y=y), method="lmm").record.traits["y"]
     assert fitted.heritability == pytest.approx(expected, abs=1e-3 if solver == "exact" else fitted.heritability_se)
     assert fitted.heritability_se < 0.07
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_conditioning_a_saved_model_is_as_good_as_fitting_it_again(counts, solver, is_binary):
+    rng, counts = np.random.default_rng(5), counts.copy()
+    lead, proxy, second = TESTED[:3]
+    counts[proxy] = np.where(rng.random(N) < 0.9, counts[lead], counts[proxy])
+    genotypes, x = in_memory(counts, 6), imputed(counts)
+    y = rng.normal(size=M) @ x / 60 + 2 * x[lead] + 0.8 * x[second] + rng.normal(size=N)
+    pheno = table(genotypes, y=1 * (y > y.mean()) if is_binary else y)
+    scan = gwas_mcei.scan(genotypes, model=gwas_mcei.fit(genotypes, pheno=pheno), condition=f"v{lead}")
+    again = gwas_mcei.scan(genotypes, pheno=pheno, condition=f"v{lead}").results["y"].loc[TESTED[1:-40]]
+    found = scan.results["y"].loc[TESTED[1:-40]]
+    assert scan.results["y"]["status"][lead] == "collinear" and scan.run["options"]["condition"] == [f"v{lead}"]
+    difference = z_scores(found) - z_scores(again)
+    # The saved variances are kept, and a disease's had taken up some of the locus.
+    assert np.std(difference) < (0.45 if is_binary else 0.3)
+    assert abs(difference[0]) < 0.7 and z_scores(found)[1] > 0.85 * z_scores(again)[1] > 3
+    assert np.mean(z_scores(found)[2:] ** 2) == pytest.approx(np.mean(z_scores(again)[2:] ** 2), abs=0.15)

@@ -14,7 +14,7 @@ from gwas_mcei.association.score import COLLINEAR
 from gwas_mcei.association.sets.ancestry import column_factors
 from gwas_mcei.association.sets.rare import ENTRY_BYTES, RareVariants, SetTrait
 from gwas_mcei.engine.carriers import Carriers
-from gwas_mcei.outcome.scores import Scores, Variants
+from gwas_mcei.outcome.scores import Scores, Variants, passing_for_variants
 from gwas_mcei.outcome.tails import normal_deviate
 
 # Scoring a batch holds about this many copies of its entries.
@@ -93,13 +93,10 @@ def _score(trait: SetTrait, carriers: Carriers, called: np.ndarray) -> tuple[np.
     )
     varies = squares[:, USED] > 1e-5 * n * mean**2
     rows = np.flatnonzero(varies & (information > COLLINEAR * squares[:, WEIGHT]))
-    # The families know a variant by its samples with 0, 1 and 2 copies. A sum passes for the variant with only 0 and 1
-    # that has its kurtosis, in units of `size`.
     deviations = np.square(carriers.values - mean[carriers.variants])
     fourth = np.bincount(carriers.variants, deviations**2, len(mean)) + (n - carriers.sizes) * mean**4
     score, information, squares, called = sums[rows, RESIDUAL], information[rows], squares[rows], called[rows]
-    bernoulli = 1 / (n * fourth[rows] / squares[:, USED] ** 2 + 3)
-    share, size = (1 - np.sqrt((1 - 4 * bernoulli).clip(0))) / 2, np.sqrt(squares[:, USED] / (n * bernoulli))
+    share, size = passing_for_variants(squares[:, USED], fourth[rows], n)
     scores = Scores(
         score=score / size,
         information=information / size**2,

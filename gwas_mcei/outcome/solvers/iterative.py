@@ -34,6 +34,7 @@ TOLERANCE, FORM_TOLERANCE = 3e-3, 3e-2
 # A lead variant is solved for if it explains this much, or if one copy of it in the kinship, such as a misplaced
 # marker, would take this share of its information.
 LEAD_SHARE, LEAD_LOSS, LEAST_LEAD_CHI_SQUARE = 0.05, 0.05, 20
+LEAST_LEAD_LEFT = 0.01
 
 
 class Leads(NamedTuple):
@@ -129,22 +130,29 @@ class IterativeSolution:
         return replace(self, residuals=residuals, leads=Leads(self.leads.columns, self.leads.variants[kept], solved))
 
     def solve(self, problem: Problem, kinship: DenseKinship | None) -> Solved:
-        design, column, response = problem.design, problem.column, problem.response
-        residual = self.residuals[:, column].astype(np.float64) + problem.shift
-        if (added := problem.basis[:, design.basis.shape[1] :]).size:
-            projected = design.approximate(problem.weights, problem.variances).times(added)
-            residual -= projected @ np.linalg.lstsq(added.T @ projected, added.T @ residual, rcond=1e-9)[0]
-        approximate = design.approximate(problem.weights, problem.variances, problem.basis)
-        own, total = self.leads.columns == column, float(residual @ response)
-        known, solved = (
-            np.column_stack([first, rest[:, own]])
-            for first, rest in ((response, self.leads.variants), (residual, self.leads.solved))
+        design, column, variances = problem.design, problem.column, problem.variances
+        own, added = self.leads.columns == column, problem.basis[:, design.basis.shape[1] :]
+        known = np.column_stack([problem.response, self.leads.variants[:, own]])
+        solved = np.column_stack(
+            [self.residuals[:, column].astype(np.float64) + problem.shift, self.leads.solved[:, own]]
         )
+        precision = self._precision(problem, design.basis, known, solved)
+        if added.size:
+            projected, sizes = precision.times(added), np.einsum("nc,nc->c", known, solved)
+            solved -= projected @ np.linalg.lstsq(added.T @ projected, added.T @ solved, rcond=1e-9)[0]
+            # Nothing but rounding is left of a lead that is itself a covariate now.
+            left = (np.einsum("nc,nc->c", known, solved) > LEAST_LEAD_LEFT * sizes) | (np.arange(len(sizes)) == 0)
+            precision = self._precision(problem, problem.basis, known[:, left], solved[:, left])
+        priors = design.prior_variances(variances.genetic * design.kinship_weights, added.shape[1])
+        return Solved(solved[:, 0].copy(), precision, replace(precision.approximate, prior_variances=priors))
+
+    def _precision(
+        self, problem: Problem, basis: np.ndarray, known: np.ndarray, solved: np.ndarray
+    ) -> IterativePrecision:
+        approximate = problem.design.approximate(problem.weights, problem.variances, basis)
         along = _orthonormalised(known, approximate.times(known)), _orthonormalised(known, solved)
-        ratios = self.ratios[column], self.trace_ratios[column]
-        precision = IterativePrecision(approximate, *ratios, *along, total, problem.variances.genetic > 0)
-        priors = design.prior_variances(problem.variances.genetic * design.kinship_weights, added.shape[1])
-        return Solved(residual, precision, replace(approximate, prior_variances=priors))
+        ratios, total = (self.ratios[problem.column], self.trace_ratios[problem.column]), known[:, 0] @ solved[:, 0]
+        return IterativePrecision(approximate, *ratios, *along, float(total), problem.variances.genetic > 0)
 
 
 def _with_added_z(design: Design, approximate: Projection, solved: np.ndarray, added: np.ndarray) -> np.ndarray:

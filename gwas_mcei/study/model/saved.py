@@ -23,9 +23,9 @@ from gwas_mcei.study.model.cohort import Cohort
 from gwas_mcei.study.model.migration import Format1
 from gwas_mcei.study.records import ModelRecord, ModelTrait
 
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 MODEL_RECORD, COHORT_FILE = "model.json", "cohort.npz"
-FORMATS = {1: Format1(), MODEL_VERSION: schema.Format()}
+FORMATS = {1: Format1(), 2: schema.Format(), MODEL_VERSION: schema.Format()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +133,7 @@ def save_null(folder: Path, number: int, fit: Fit) -> ModelTrait:
         n=design.n,
         cases=counts.get("n_cases"),
         events=counts.get("n_events"),
+        repeatability=design.repeatability,
         columns=design.basis.shape[1],
         dropped_covariates=design.dropped_covariates,
         heritability=found.share if found else None,

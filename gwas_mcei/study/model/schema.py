@@ -1,4 +1,4 @@
-"""The model's files, format 2: checksummed .npz archives of named arrays. docs/model-format.md gives the schema.
+"""The model's files, formats 2 and 3: checksummed .npz archives of named arrays. docs/model-format.md gives the schema.
 
 Every stored name is spelled out here, so that renaming a class or a field changes no file. Nothing is pickled.
 """
@@ -154,6 +154,10 @@ def null_stored(null: NullModel) -> Stored:
         "responses": null.responses,
         "fitted": null.fitted,
     }
+    if design.exposure.size:
+        stored |= {"exposure": design.exposure, "slopes": list(null.slopes)}
+    for column, slope in null.slopes.items():
+        stored |= {f"slope_{column}_{name}": value for name, value in null_stored(slope).items()}
     if null.overall:
         plain = null.overall.variances
         stored |= {
@@ -179,6 +183,7 @@ def null_from(stored: Stored, name: str, entry: ModelTrait, kinship: KinshipSour
         stored["n_covariates"],
         stored["kinship_weights"],
         entry.dropped_covariates,
+        stored.get("exposure", np.empty((len(stored["values"]), 0))),
     )
     variances = list(map(Variances, stored["genetic_variance"], stored["noise_variance"], stored["z_variances"]))
     solution: ExactSolution | IterativeSolution = (
@@ -192,4 +197,9 @@ def null_from(stored: Stored, name: str, entry: ModelTrait, kinship: KinshipSour
     if "overall" in stored:
         genetic, noise, excess = stored["overall"]
         overall = Overall(Variances(genetic, noise, stored["overall_z_variances"]), excess)
-    return NullModel(design, variances, stored["responses"], stored["fitted"], solution, overall)
+    slopes = {}
+    for column in stored.get("slopes", []):
+        prefix = f"slope_{column}_"
+        own = {key.removeprefix(prefix): value for key, value in stored.items() if key.startswith(prefix)}
+        slopes[column] = null_from(own, name, entry, kinship)
+    return NullModel(design, variances, stored["responses"], stored["fitted"], solution, overall, slopes)
