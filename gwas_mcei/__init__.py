@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gwas_mcei.genotypes.store import convert as convert
     from gwas_mcei.pages.comparison import compare as compare
     from gwas_mcei.pages.report import report as report
+    from gwas_mcei.results.exports import export as export
     from gwas_mcei.results.files import read_results as read_results
     from gwas_mcei.results.gather import gather as gather
     from gwas_mcei.results.scan import Scan as Scan
@@ -20,13 +21,13 @@ if TYPE_CHECKING:
     from gwas_mcei.results.sets import read_sets as read_sets
     from gwas_mcei.results.signals import Signals as Signals
     from gwas_mcei.results.signals import read_signals as read_signals
-    from gwas_mcei.results.ssf import export as export
     from gwas_mcei.simulate.cohort import simulate_cohort as simulate_cohort
     from gwas_mcei.study.api import fit as fit
     from gwas_mcei.study.api import scan as scan
     from gwas_mcei.study.model.saved import Model as Model
     from gwas_mcei.study.model.saved import load_model as load_model
     from gwas_mcei.study.options import Options as Options
+    from gwas_mcei.study.predict_stage import predict as predict
     from gwas_mcei.study.set_options import SetOptions as SetOptions
     from gwas_mcei.study.set_stage import sets as sets
     from gwas_mcei.study.signal_options import SignalOptions as SignalOptions
@@ -51,13 +52,14 @@ _HOMES = {
     "SignalOptions": "study.signal_options",
     "Signals": "results.signals",
     "read_signals": "results.signals",
+    "predict": "study.predict_stage",
     "read_sets": "results.sets",
     "load_model": "study.model.saved",
     "read_results": "results.files",
     "gather": "results.gather",
     "compare": "pages.comparison",
     "report": "pages.report",
-    "export": "results.ssf",
+    "export": "results.exports",
     "simulate_cohort": "simulate.cohort",
     "MCEI": "effects.estimator",
 }

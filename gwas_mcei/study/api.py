@@ -17,6 +17,7 @@ from gwas_mcei.results.gene_map import GeneMap
 from gwas_mcei.results.scan import Scan
 from gwas_mcei.results.thresholds import read_threshold
 from gwas_mcei.study.fingerprints import DATA_OPTIONS, input_files
+from gwas_mcei.study.fit_options import PREDICTION, FitOptions
 from gwas_mcei.study.fit_stage import ChosenTraits, fit_model
 from gwas_mcei.study.methods import METHODS
 from gwas_mcei.study.model.saved import MODEL_RECORD, Model, load_model, load_model_record, model_files
@@ -36,7 +37,7 @@ _LISTS = ("keep", "remove", "extract", "exclude")
 MODEL = Product(
     MODEL_RECORD,
     lambda folder: model_files(load_model_record(folder)),
-    results=r".*\.npz",
+    results=r".*\.(npz|tsv)",
     work=PRIVATE_WORK,
 )
 
@@ -51,14 +52,14 @@ def fit(
 ) -> Model:
     """Fit the confounder and, given `pheno` or `pheno_name`, the traits' null models.
 
-    Any field of `Options` can be given as a keyword. With `model`, its confounder is reused. With `out`, the result
+    Any field of `FitOptions` can be given as a keyword. With `model`, its confounder is reused. With `out`, the result
     is saved in that folder.
     """
-    options = with_changes(options, changes)
+    options = with_changes(FitOptions(**vars(options or Options()) | changes), {})
     has_traits = any(each is not None for each in (options.pheno, options.pheno_name, options.time))
     if misplaced := options.changed(TESTS):
         raise InputError(f"{flag(misplaced[0])} is an option of scan, not of fit")
-    for option in [] if has_traits else options.changed(TRAITS):
+    for option in [] if has_traits else options.changed(TRAITS, PREDICTION):
         if option.name != "method" or not METHODS[str(options.method)].confounder:
             raise InputError(f"{flag(option)} bears on traits: give them with --pheno or --pheno-name")
     # The folder is opened first: it may be the model's own, with a publication to finish.

@@ -87,6 +87,7 @@ class ModelRecord(_Fit):
     """input_digests stay out of run.json, since the digest of a short list of IDs gives them away.
 
     loci: the chromosome, first base and last base of each trait that came from a phenotype BED.
+    predictors: the files for prediction, which have a version of their own, and any cross-validated accuracy.
     """
 
     format_version: int
@@ -96,6 +97,7 @@ class ModelRecord(_Fit):
     confounder_method: str
     traits: dict[str, ModelTrait]
     loci: dict[str, tuple[str, int, int]] = field(default_factory=dict)
+    predictors: Record | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -58,6 +58,12 @@ class Model:
         return pd.DataFrame({"FID": self.cohort.fid, "IID": self.cohort.iid, **columns})
 
     @property
+    def accuracy(self) -> pd.DataFrame | None:
+        """Return each trait's accuracy of prediction, if the fit was given `cross_validate`."""
+        found = (self.record.predictors or {}).get("accuracy")
+        return pd.DataFrame.from_dict(found, orient="index", dtype=float).rename_axis("trait") if found else None
+
+    @property
     def groups(self) -> Groups:
         return Groups(**self.record.groups)
 
@@ -150,4 +156,5 @@ def save_null(folder: Path, number: int, fit: Fit) -> ModelTrait:
 def model_files(record: ModelRecord) -> list[str]:
     """Return the names of a model's files."""
     named = (name for entry in record.traits.values() for name in (entry.file, entry.kinship_file) if name)
-    return [COHORT_FILE, *dict.fromkeys(Path(name).name for name in named), MODEL_RECORD]
+    predicting = record.predictors["files"] if record.predictors else []
+    return [COHORT_FILE, *dict.fromkeys(Path(name).name for name in (*named, *predicting)), MODEL_RECORD]
