@@ -133,9 +133,10 @@ class IterativeSolution:
         design, column, variances = problem.design, problem.column, problem.variances
         own, added = self.leads.columns == column, problem.basis[:, design.basis.shape[1] :]
         known = np.column_stack([problem.response, self.leads.variants[:, own]])
-        solved = np.column_stack(
-            [self.residuals[:, column].astype(np.float64) + problem.shift, self.leads.solved[:, own]]
-        )
+        solved = np.column_stack([self.residuals[:, column].astype(np.float64), self.leads.solved[:, own]])
+        if np.any(problem.shift):  # One Newton step, in which the random terms take their share.
+            step = design.approximate(problem.weights, variances).times((problem.shift / problem.weights)[:, None])
+            solved[:, :1] += step
         precision = self._precision(problem, design.basis, known, solved)
         if added.size:
             projected, sizes = precision.times(added), np.einsum("nc,nc->c", known, solved)
