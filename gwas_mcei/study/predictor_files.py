@@ -29,10 +29,11 @@ def save_variants(folder: Path, variants: pd.DataFrame, means: np.ndarray, devia
 
 def save_weights(folder: Path, trait_file: str, weights: Weights) -> Record:
     """Save a trait's weights beside its null model, and return their entry in the record."""
-    genetic, ancestry = (each.astype(np.float32) for each in weights)
+    named = {"weights": weights.best, "adjusted": weights.adjusted}
+    stored = {key: values.astype(np.float32) for key, values in named.items() if values is not None}
     name = trait_file.replace("trait", "weights")
-    schema.save(folder / name, {"genetic": genetic, "ancestry": ancestry[: None if ancestry.any() else 0]})
-    return {"file": name, "digest": digest(genetic)}
+    schema.save(folder / name, stored)
+    return {"file": name, "digest": digest(stored["weights"])}
 
 
 def predictors_of(model: Model) -> Record:
@@ -66,8 +67,8 @@ def load_variants(model: Model) -> pd.DataFrame:
 def load_weights(model: Model, trait: str, *, ancestry: bool) -> np.ndarray:
     entry = predictors_of(model)["weights"][trait]
     with schema.opened(path := model.folder / Path(entry["file"]).name) as stored:
-        _check(path, stored["genetic"], entry)
-        return stored["genetic"] + (stored["ancestry"] if ancestry and len(stored["ancestry"]) else 0)
+        _check(path, stored["weights"], entry)
+        return stored["weights" if ancestry or "adjusted" not in stored else "adjusted"]
 
 
 def _check(path: Path, values: np.ndarray, entry: Record) -> None:

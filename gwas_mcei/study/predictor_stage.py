@@ -105,7 +105,7 @@ def _cross_validate(model: Model, fitter: Fitter, tables: Tables, n_folds: int) 
     with fitter.journal.stage("weights"):
         for name, weights in _weights(Model(again.folder, replace(model.record, traits=entries), cohort), fitter):
             trait, fold = turns[name]
-            scores[trait.name][folds == fold] = panel_scores(panel, np.add(*weights)[:, None])[folds == fold, 0]
+            scores[trait.name][folds == fold] = panel_scores(panel, weights.best[:, None])[folds == fold, 0]
     found = {}
     for name, own in scores.items():
         used = (design := model.null(name).design).used
