@@ -1,7 +1,10 @@
-"""A trait's mixed model as one weight for each of the panel's variants: sparse, polygenic and ancestry's together."""
+"""A trait's mixed model as one weight for each of the panel's variants: sparse, polygenic and ancestry's together.
+
+The model's corrections are noisy in a small cohort, so it is blended with a plain mixed model that has none.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,17 +13,19 @@ import numpy as np
 from gwas_mcei.confounder.model import Confounder
 from gwas_mcei.engine.chunk import COPY, Chunk
 from gwas_mcei.engine.panel import Panel
-from gwas_mcei.outcome.design import Working
+from gwas_mcei.outcome.design import Design, Working
 from gwas_mcei.outcome.null import NullModel
 from gwas_mcei.outcome.reml import Variances
 from gwas_mcei.outcome.screen import Screen, screen_traits
+from gwas_mcei.outcome.solvers.base import Solver
 from gwas_mcei.outcome.solvers.krylov import conjugate_gradients
-from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
-from gwas_mcei.outcome.sparse import CANDIDATE_SHARE, MOST_CANDIDATES, _gram, learn_prior
+from gwas_mcei.outcome.solvers.passes import Steps, together
+from gwas_mcei.outcome.sparse import CANDIDATE_SHARE, MOST_CANDIDATES, _gram, certain_effects, learn_prior
 
 TOLERANCE = 1e-2
 # The blend leaves one half only as far as the gain in prediction is beyond this many standard errors.
 DOUBT = 8.0
+MOST_PLAIN_CANDIDATES = 500
 
 
 class Weights(NamedTuple):
@@ -30,84 +35,133 @@ class Weights(NamedTuple):
     adjusted: np.ndarray | None
 
 
+class _Sparse(NamedTuple):
+    """Some variants, their standardised effects, and what those predict for a trait's samples."""
+
+    variants: np.ndarray
+    effects: np.ndarray
+    fitted: np.ndarray
+
+    @classmethod
+    def of(cls, variants: np.ndarray, chunk: Chunk, effects: np.ndarray, design: Design) -> "_Sparse":
+        return cls(variants, effects, chunk.transposed_times(effects[:, None], 2)[design.used, 0])
+
+
+_NO_SPARSE = _Sparse(np.empty(0, int), np.empty(0), np.zeros(1))
+
+
 class _Solved(NamedTuple):
-    """Two columns v, for which X v / variants are the dense parts of `Weights`; the sparse part's share in the best."""
+    """For the best weights and the adjusted: columns v whose X v / variants are their dense parts, and their sparse."""
 
     columns: np.ndarray
-    share: float
+    sparse: np.ndarray
     has_ancestry: bool
 
 
-def fit_weights(
-    panel: Panel, confounder: Confounder, nulls: Sequence[NullModel], sparse: Sequence[bool]
-) -> list[Weights | Exception]:
-    """Return the posterior means under each model's variances with nothing left out. Some have a `sparse` term."""
-    whole, chosen = len(panel.groups.names), np.flatnonzero(sparse)
-    working = [
-        null.design.linearised(null.fitted[:, _column(null, whole)] + np.zeros(null.design.n), 0.0) for null in nulls
-    ]
-    effects, fitted = np.zeros((len(nulls), panel.n_variants), np.float32), [np.zeros(1)] * len(nulls)
-    screens = screen_traits(panel, [working[number] for number in chosen]) if len(chosen) else []
-    for number, (variants, own, fit) in zip(
-        chosen, panel.runtime.local_map(partial(_sparse, panel), screens), strict=True
-    ):
-        effects[number, variants], fitted[number] = own, fit
-    steps = map(partial(_solve, whole, confounder), nulls, working, fitted)
-    fits = [in_cohort(null.design, fit) for null, fit in zip(nulls, steps, strict=True)]
-    solved = serve(together(fits, panel.runtime.local_map), partial(panel.kinship_times, stage="weights"))
-    columns = [np.zeros((panel.n_samples, 2)) if isinstance(each, Exception) else each.columns for each in solved]
-    dense = panel.times(np.hstack(columns), n_digits=3, stage="weights").T.reshape(len(nulls), 2, -1) / panel.n_variants
+@dataclass(frozen=True, eq=False)
+class Weigher:
+    """The `solver` has the panel's whole kinship. Noise weights that come from `repeated` records are no correction."""
 
-    def joined(
-        null: NullModel, found: _Solved | Exception, dense: np.ndarray, sparse: np.ndarray
-    ) -> Weights | Exception:
-        if isinstance(found, Exception):
-            return found
-        best, adjusted = (dense + np.outer([found.share, 1], sparse)) * (
-            null.design.unit * COPY / panel.variant_deviation
+    panel: Panel
+    solver: Solver
+    confounder: Confounder
+    may_be_sparse: bool
+    repeated: bool
+
+    @property
+    def whole(self) -> int:
+        return len(self.panel.groups.names)
+
+    def weights(self, nulls: Sequence[NullModel], sparse: Sequence[bool]) -> list[Weights | Exception]:
+        """Return the posterior means with nothing left out, for models of which some have a `sparse` term."""
+        panel, chosen, terms = self.panel, np.flatnonzero(sparse), [_NO_SPARSE] * len(nulls)
+        working = [
+            each.design.linearised(each.fitted[:, self._column(each)] + np.zeros(each.design.n), 0) for each in nulls
+        ]
+        screens = screen_traits(panel, [working[number] for number in chosen]) if len(chosen) else []
+        for number, term in zip(chosen, panel.runtime.local_map(partial(_sparse, panel), screens), strict=True):
+            terms[number] = term
+        solved = self.solver.run([null.design for null in nulls], list(map(self._solve, nulls, working, terms)))
+        columns = [np.zeros((panel.n_samples, 2)) if isinstance(each, Exception) else each.columns for each in solved]
+        dense = panel.times(np.hstack(columns), n_digits=3, stage="weights").T.reshape(len(nulls), 2, -1)
+
+        def joined(null: NullModel, found: _Solved | Exception, dense: np.ndarray) -> Weights | Exception:
+            if isinstance(found, Exception):
+                return found
+            per_count = null.design.unit * COPY / panel.variant_deviation
+            best, adjusted = (dense / panel.n_variants + found.sparse) * per_count
+            return Weights(best, adjusted if found.has_ancestry else None)
+
+        return list(map(joined, nulls, solved, dense))
+
+    def _column(self, null: NullModel) -> int:
+        return min(self.whole, len(null.variances) - 1)
+
+    def _solve(self, null: NullModel, working: Working, term: _Sparse) -> Steps[_Solved]:
+        design, variances = null.design, null.variances[column := self._column(null)]
+        fits: list[Steps] = [
+            self._residuals(working, variances, working.response - term.fitted, null.responses[:, column])
+        ]
+        fits += [self._plain(working, null.overall.variances)] if null.overall else []
+        (residual, errors), *plain = yield from together(fits)
+        # A component is an eigenvector of K. One from rare variants has the eigenvalue 0, and no weights.
+        eigenvalues = design.kinship_weights * len(design.used)
+        along = variances.z * (residual @ design.z) / np.where(eigenvalues, eigenvalues, np.inf)
+        own = design.padded(variances.genetic * residual[:, None])
+        columns, sparse = np.hstack([own, own]).astype(np.float64), np.zeros((2, self.panel.n_variants), np.float32)
+        columns[:, 0] += self.confounder.z[:, : len(along)] @ along
+        sparse[:, term.variants] = term.effects
+        for other, other_term, other_errors in plain:
+            share = blending_share(errors, other_errors, working.weights)
+            columns[:, 0] = share * columns[:, 0] + (1 - share) * design.padded(other[:, None])[:, 0]
+            sparse[0] *= share
+            sparse[0, other_term.variants] += (1 - share) * other_term.effects
+        return _Solved(columns, sparse, bool(along.any()))
+
+    def _plain(self, working: Working, overall: Variances) -> Steps[tuple[np.ndarray, _Sparse, np.ndarray]]:
+        """Return the dense and sparse parts of the plain model, and its errors."""
+        design, term, variances = working.design, _NO_SPARSE, replace(overall, z=0 * overall.z)
+        if not self.repeated:
+            design = replace(design, noise_weights=np.ones(design.n))
+            working = replace(working, design=design, weights=design.weights(working.fitted))
+        if self.solver.kinship is not None:  # In a cohort this small, z is much of what tells the kinship's variance.
+            bare = replace(working, design=replace(design, basis=design.covariates, kinship_weights=np.empty(0)))
+            (spectrum,) = yield from self.solver.spectra(bare, working.response[:, None], self.whole, precise=True)
+            variances = spectrum.variances(design.dimension)
+            term = self._beside_kinship(working, variances) if self.may_be_sparse else term
+        residual, errors = yield from self._residuals(
+            working, variances, working.response - term.fitted, working.response
         )
-        return Weights(best, adjusted if found.has_ancestry else None)
+        return variances.genetic * residual, term, errors
 
-    return list(map(joined, nulls, solved, dense, effects))
+    def _beside_kinship(self, working: Working, variances: Variances) -> _Sparse:
+        """Return the mean of two views of the effects that stand out from the kinship: the certain ones, and all."""
+        panel, design = self.panel, working.design
+        precision = self.solver.precision(working, variances, self.whole)
+        residual = precision.times(working.response[:, None])
+        scores = panel.times(design.padded(residual), stage="weights")[:, 0].astype(np.float64)
+        variants = np.argsort(-np.abs(scores), kind="stable")[: min(MOST_PLAIN_CANDIDATES, design.n // 2)]
+        values = (chunk := Chunk.of(panel.take(variants), panel.n_samples)).dense()[:, design.used]
+        gram, total = (values @ precision.times(values.T)).astype(np.float32), float(working.response @ residual[:, 0])
+        freedom, weight = design.n - design.n_covariates, float(np.diag(gram).mean()) / design.n
+        learned = learn_prior(gram, scores[variants], total, freedom, panel.n_variants, weight)
+        effects = (learned.effects + certain_effects(gram, scores[variants], learned).effects) / 2
+        return _Sparse.of(variants, chunk, effects, design)
 
-
-def _column(null: NullModel, whole: int) -> int:
-    return min(whole, len(null.variances) - 1)
-
-
-def _solve(
-    whole: int, confounder: Confounder, null: NullModel, working: Working, sparse_fit: np.ndarray
-) -> Steps[_Solved]:
-    """Blend the trait's model with the plain LMM. In a small cohort the corrections are noisy, and the blend beats both."""
-    design, variances = null.design, null.variances[column := _column(null, whole)]
-
-    def residuals(
-        variances: Variances, weights: np.ndarray, *responses: np.ndarray
+    def _residuals(
+        self, working: Working, variances: Variances, response: np.ndarray, judged: np.ndarray
     ) -> Steps[tuple[np.ndarray, np.ndarray]]:
-        """Return P times the first response, and each sample's error of prediction from the others for the last."""
-        approximate, targets = design.approximate(weights, variances), np.column_stack(responses)
+        """Return P times a response, and each sample's error when another is predicted from the other samples."""
+        design, weights = working.design, working.weights
+        approximate = design.approximate(weights, variances)
+        targets = np.column_stack([response, judged][: 2 - np.allclose(response, judged, atol=1e-5)])
         solved, _ = yield from conjugate_gradients(
-            design, variances, weights[:, None], approximate, targets, np.full(len(responses), whole), TOLERANCE
+            design, variances, weights[:, None], approximate, targets, np.full(targets.shape[1], self.whole), TOLERANCE
         )
         last, diagonal = solved[:, -1].astype(np.float64), approximate.diagonal()
-        # The variances are those of the responses, so the residuals' squares stand for the trace of P.
-        trace = last @ last * (design.n - design.n_covariates) / (last @ targets[:, -1])
+        # The variances were fitted to what is judged, so its residuals' squares stand for the trace of P.
+        trace = last @ last * (design.n - design.n_covariates) / (last @ judged)
         return solved[:, 0], last / diagonal.clip(1e-3 * np.median(diagonal)) * diagonal.sum() / trace
-
-    plain = null.overall.variances if null.overall else variances
-    (residual, errors), (plain_residual, plain_errors) = yield from together(
-        [
-            residuals(variances, working.weights, working.response - sparse_fit, null.responses[:, column]),
-            residuals(replace(plain, z=0 * plain.z), working.weights / design.noise_weights, working.response),
-        ]
-    )
-    share = blending_share(errors, plain_errors, working.weights)
-    # A component is an eigenvector of K. One from rare variants has the eigenvalue 0, and no weights.
-    eigenvalues = design.kinship_weights * len(design.used)
-    along = variances.z * (residual @ design.z) / np.where(eigenvalues, eigenvalues, np.inf)
-    own, other = design.padded(np.column_stack([variances.genetic * residual, plain.genetic * plain_residual])).T
-    best = share * (own + confounder.z[:, : len(along)] @ along) + (1 - share) * other
-    return _Solved(np.column_stack([best, own]), share, bool(along.any()))
 
 
 def blending_share(errors: np.ndarray, other_errors: np.ndarray, weights: np.ndarray) -> float:
@@ -117,15 +171,15 @@ def blending_share(errors: np.ndarray, other_errors: np.ndarray, weights: np.nda
     return float(1 + np.clip(gains.sum() / max(apart, 1e-300), -1, 1) * evidence / (evidence + DOUBT**2)) / 2
 
 
-def _sparse(panel: Panel, screen: Screen) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the strongest variants, their effects under a spike and slab, and what those predict."""
+def _sparse(panel: Panel, screen: Screen) -> _Sparse:
+    """Return the strongest variants' effects under a spike and slab, as in a scan's sparse term."""
     working, design = screen.working, screen.working.design
     count = min(MOST_CANDIDATES, int(CANDIDATE_SHARE * panel.n_variants), design.n // 2)
     variants = np.argsort(-np.abs(screen.scores), kind="stable")[:count]
     chunk, scores = Chunk.of(panel.take(variants), panel.n_samples), screen.scores[variants].astype(np.float64)
     gram, total = _gram(working, chunk, panel.runtime), working.spread(screen.whitened)
     effects = learn_prior(gram, scores, total, working.freedom, panel.n_variants, working.weights.mean()).effects
-    return variants, effects, chunk.transposed_times(effects[:, None], 2)[design.used, 0]
+    return _Sparse.of(variants, chunk, effects, design)
 
 
 def panel_means(panel: Panel) -> np.ndarray:

@@ -7,18 +7,22 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gwas_mcei.confounder.relatives import find_relatives
+from gwas_mcei.confounder.relatives import Relatives, find_relatives
 from gwas_mcei.confounder.streamed import fit_confounder
 from gwas_mcei.engine.chunk import COPY
 from gwas_mcei.errors import InputError
 from gwas_mcei.files.records import Record
 from gwas_mcei.findings.validation import LEAST_HELD_OUT, accuracy, assign_folds
-from gwas_mcei.findings.weights import Weights, fit_weights, panel_means, panel_scores
+from gwas_mcei.findings.weights import Weigher, Weights, panel_means, panel_scores
 from gwas_mcei.outcome.design import samples_used
+from gwas_mcei.outcome.kinship import KinshipSource
+from gwas_mcei.outcome.solvers.base import Solver
+from gwas_mcei.outcome.solvers.exact import ExactSolver
+from gwas_mcei.outcome.solvers.iterative import IterativeSolver
 from gwas_mcei.results.files import write_table
 from gwas_mcei.spans import spans
 from gwas_mcei.study.fit_options import MOST_TRAITS, FitOptions
-from gwas_mcei.study.fitter import Fitter
+from gwas_mcei.study.fitter import EXACT_SAMPLES, Fitter
 from gwas_mcei.study.model.saved import Model
 from gwas_mcei.study.predictor_files import (
     ACCURACY_FILE,
@@ -64,12 +68,16 @@ def with_predictors(model: Model, fitter: Fitter, tables: Tables | None) -> Mode
 
 
 def _weights(model: Model, fitter: Fitter) -> Iterator[tuple[str, Weights]]:
-    panel = fitter.panel
+    panel, options, everyone = fitter.panel, fitter.options, np.ones(fitter.genotypes.n_samples, bool)
+    solver: Solver = IterativeSolver(panel, Relatives.none(), options.seed)
+    if panel.n_samples <= EXACT_SAMPLES and all(entry.kinship_file for entry in model.record.traits.values()):
+        solver = ExactSolver(KinshipSource.of(panel, everyone), everyone, fitter.runtime, options.seed)
+    weigher = Weigher(panel, solver, model.cohort.confounder, fitter.method.sparse and options.sparse, options.repeated)
     size = fitter.runtime.memory.traits_per_fit(panel.n_samples, beside_panel=panel.is_resident)
     for span in spans(len(model.traits), size):
         names = model.traits[span]
         sparse = [model.record.traits[name].sparse_effects is not None for name in names]
-        found = fit_weights(panel, model.cohort.confounder, list(map(model.null, names)), sparse)
+        found = weigher.weights(list(map(model.null, names)), sparse)
         for name, weights in zip(names, found, strict=True):
             if isinstance(weights, Exception):
                 log.warning("%s gets no weights for prediction: %s", name, weights)

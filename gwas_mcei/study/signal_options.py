@@ -29,3 +29,5 @@ class SignalOptions(Options):
         super().__post_init__()
         if misplaced := [option for option in self.changed(TESTS) if option.name in SCAN_ONLY]:
             raise InputError(f"{flag(misplaced[0])} is an option of scan, not of signals")
+        if self.interaction is not None:
+            raise InputError("--interaction is an option of scan; signals fine-maps additive effects")

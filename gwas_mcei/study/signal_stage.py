@@ -42,6 +42,7 @@ from gwas_mcei.study.runner import Runner
 from gwas_mcei.study.signal_options import SignalOptions
 from gwas_mcei.study.windows import Windows
 from gwas_mcei.study.workspace import Workspace, open_workspace
+from gwas_mcei.tables.names import names_in
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,8 @@ def signals(
     if read_threshold(own.threshold) == FDR:
         raise InputError("--threshold fdr needs a whole scan's p-values; give the p-value that its report names")
     given = None if model is None else load_model(model)
+    if given and given.record.exposures and own.pheno is None:
+        raise InputError(f"the model {given.folder} was fitted for an interaction; signals takes one fitted without")
     with open_workspace(out, SIGNALS, input_files(own)) as workspace, open_study(genotypes, own, given) as study:
         with study.reading_tables():
             chosen, windows = ChosenTraits.of(study, given), None
@@ -183,9 +186,11 @@ def _describe(traits: dict[str, Record], threshold: float) -> None:
 
 def _record(runner: Runner, rules: Rules, traits: dict[str, Record], skipped: dict[str, str]) -> Record:
     own, fitted = runner.study.provenance("signals"), runner.model.record
+    named = (name for each in (fitted.options, own.options) for name in names_in(each.get("condition")) or [])
+    conditions = {"condition": list(dict.fromkeys(named)) or None}
     provenance = replace(
         own,
-        options=own.options | settled_options(runner.model, SAMPLES, CONFOUNDER, TRAITS),
+        options=own.options | settled_options(runner.model, SAMPLES, CONFOUNDER, TRAITS) | conditions,
         inputs=fitted.inputs | {name: given for name, given in own.inputs.items() if given},
         warnings=list(dict.fromkeys([*fitted.warnings, *own.warnings])),
     )
