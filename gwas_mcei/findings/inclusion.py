@@ -39,8 +39,8 @@ def locate_effects(region: Region, chi_squares: np.ndarray, most: int = MOST_EFF
         if not len(joining):
             break
         places = np.append(places, joining)
-        gram, information, scores = region.gram(places, joining)
-        roots = np.append(roots, own := np.sqrt(information))
+        gram, scores = region.gram(places, joining)
+        roots = np.append(roots, own := np.sqrt(np.diag(gram[-len(joining) :])))
         gram /= np.outer(roots, own)
         correlation = np.hstack([np.vstack([scored.correlation, gram[: -len(joining)].T]), gram])
         scored = replace(scored, scores=np.append(scored.scores, scores / own), correlation=correlation)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from gwas_mcei.association.base import SolvedTrait
+from gwas_mcei.lazy import lazy
 from gwas_mcei.outcome.projection import Projection
 from gwas_mcei.outcome.tails import t_log_p
 
@@ -39,10 +40,17 @@ class Joint:
     def among(self, kept: np.ndarray) -> "Joint":
         return Joint(self.trait, self.values[kept], self.projected[kept])
 
-    @property
-    def inverse(self) -> np.ndarray:
-        """Return the inverse of G'PG."""
-        gram = self.values @ self.projected.T
+    @lazy
+    def scores(self) -> np.ndarray:
+        return self.values @ self.trait.null.residual
+
+    @lazy
+    def _gram(self) -> np.ndarray:
+        return self.values @ self.projected.T
+
+    def inverse(self, kept: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return the inverse of G'PG for some columns."""
+        gram = self._gram[kept][:, kept]
         return np.linalg.inv(gram + np.diag(RIDGE * np.diag(gram)))
 
     def estimates(self) -> Estimates:
@@ -56,11 +64,11 @@ class Joint:
     def spread(self, values: np.ndarray) -> float:
         """Return the variance that the covariates leave of some values."""
         covariates = self.trait.null.covariates
-        return float(np.var(values - covariates @ np.linalg.lstsq(covariates, values, rcond=None)[0]))
+        return float(np.var(values - covariates @ (values @ covariates) / len(values)))
 
     def _least_squares(self) -> Estimates:
         """The noise and the relatives' excess are those of what the columns leave."""
-        null, inverse, scores = self.trait.null, self.inverse, self.values @ self.trait.null.residual
+        null, inverse, scores = self.trait.null, self.inverse(), self.scores
         effects = inverse @ scores
         noise = max(null.total - effects @ scores, RIDGE * null.total) / max(null.freedom - len(effects), 1)
         if null.sharing:

@@ -44,16 +44,15 @@ class Region:
         """Return P @ values' for (variants, samples) values."""
         return self.trait.null.precision.times(values.T).astype(np.float32, copy=False)
 
-    def gram(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return G'PG between two lists of variants, and the x'Px and x'Py of the second."""
-        gram, (information, scores) = np.empty((len(first), len(second))), np.empty((2, len(second)))
+    def gram(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return G'PG between two lists of variants, and x'Py for the second."""
+        gram, scores = np.empty((len(first), len(second))), np.empty(len(second))
         for columns, values in self.tiles(second):
-            projected, scores[columns] = self.projected(values), values @ self.trait.null.residual
-            information[columns] = np.einsum("vs,sv->v", values, projected, dtype=np.float64)
+            projected, scores[columns] = self.projected(values), values @ self.trait.null.residual.astype(np.float32)
             is_same = np.array_equal(first, second[columns])
-            for rows, others in [(columns, values)] if is_same else self.tiles(first):
-                gram[slice(None) if is_same else rows, columns] = others @ projected
-        return gram, information, scores
+            for rows, others in [(slice(None), values)] if is_same else self.tiles(first):
+                gram[rows, columns] = others @ projected
+        return gram, scores
 
     def combined(self, places: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return (sums, samples) weighted sums of some variants, given (sums, variants) weights."""
@@ -66,7 +65,7 @@ class Region:
         """Return (columns, variants) products of every variant, scaled to x'Px = 1, with some columns."""
         source, parts = self.source, []
         layout = np.ones((len(columns), 1)), columns, self.trait.samples, source.n_samples
-        operand = Operand.for_dosages(*layout) if source.has_dosages else Operand.for_calls(*layout, 3)
+        operand = Operand.for_dosages(*layout) if source.has_dosages else Operand.for_calls(*layout, 2)
         for span in spans(len(self.rows), DENSE_BLOCK_BYTES // (4 * source.n_samples) + 1):
             calls, _ = source.read(self.rows[span], self.kind)
             block: Block = (

@@ -11,7 +11,7 @@ from gwas_mcei.association.base import SolvedTrait
 from gwas_mcei.association.variants import Prepared, VariantBlocks, VariantTest
 from gwas_mcei.engine.runtime import Runtime
 from gwas_mcei.findings.region import Region
-from gwas_mcei.findings.signals import SIGNAL_ROW, Marginal, Rules, find_signals
+from gwas_mcei.findings.signals import SIGNAL_ROW, Rules, find_signals
 from gwas_mcei.outcome.families.base import Family
 from gwas_mcei.outcome.scores import Scores
 from gwas_mcei.outcome.tails import normal_deviate
@@ -19,7 +19,7 @@ from gwas_mcei.outcome.tails import normal_deviate
 # A variant gets the scan's own test if its plain z-score is at least this share of the threshold's.
 PROMISING = 0.7
 # However far apart they lie, this many variants on each side of a hit are fine-mapped with it.
-LEAST_FLANK = 250
+LEAST_FLANK, STRETCH = 250, 25
 # Of a thread's share of memory, a region's tiles get this part.
 TASK_BUDGETS = 4
 
@@ -40,6 +40,7 @@ class Screened(NamedTuple):
     places: np.ndarray
     scores: np.ndarray
     information: np.ndarray
+    frequency: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,26 +64,42 @@ class StratumSearch:
         trait, tested = self.traits[block.trait], ~np.isnan(block.scores)
         rows, information = block.variants[tested], block.information[tested]
         chi_squares = block.scores[tested].astype(np.float64) ** 2 / (information * trait.null.scale)
-        promising = np.flatnonzero(chi_squares > least_chi_square(self.rules))
-        hits = promising[self._marginal(block, rows, promising).log_p <= np.log(self.rules.threshold)]
-        if not len(hits):
+        if not len(hits := self._hits(block, rows, chi_squares)):
             return np.empty(0, SIGNAL_ROW)
         near = around(hits, block.places[tested], self.rules.window)
         region = Region(self.blocks.source, self.blocks.kind, trait, rows[near], information[near], self.budget)
-        return find_signals(region, chi_squares[near], partial(self._marginal, block, region.rows), self.rules)
+        found = find_signals(region, chi_squares[near], partial(self._widening, block), self.rules)
+        found["effect_allele_frequency"] = block.frequency[np.searchsorted(block.variants, found["row"])]
+        return found
 
-    def _marginal(self, block: Screened, rows: np.ndarray, chosen: np.ndarray) -> Marginal:
-        """Test some of the rows as a scan does."""
-        blocks, null = replace(self.blocks, traits=[self.blocks.traits[block.trait]]), self.traits[block.trait].null
-        ascending, order = np.unique(rows[chosen], return_inverse=True)
+    def _hits(self, block: Screened, rows: np.ndarray, chi_squares: np.ndarray) -> np.ndarray:
+        """Return the strongest variant that a scan finds significant in each short stretch, if any is."""
+        waiting, hits = np.flatnonzero(chi_squares > least_chi_square(self.rules)), np.empty(0, int)
+        waiting = waiting[np.argsort(-chi_squares[waiting], kind="stable")]
+        places = block.places[np.searchsorted(block.variants, rows)]
+        stretches = np.argsort(np.argsort(places, kind="stable")) // STRETCH
+        while len(waiting):
+            best = waiting[np.unique(stretches[waiting], return_index=True)[1]]
+            hits = np.append(
+                hits, best[self._tested(block, rows[best])["neg_log_10_p_value"] >= -np.log10(self.rules.threshold)]
+            )
+            waiting = waiting[~np.isin(stretches[waiting], stretches[hits]) & ~np.isin(waiting, best)]
+        return hits
+
+    def _tested(self, block: Screened, rows: np.ndarray) -> np.ndarray:
+        """Return a scan's results for some rows of the genotypes."""
+        blocks = replace(self.blocks, traits=[self.blocks.traits[block.trait]])
+        ascending, order = np.unique(rows, return_inverse=True)
         test = VariantTest(blocks.source, ascending, np.zeros(len(ascending), bool), blocks.thresholds)
-        found = np.concatenate([blocks.run(part)[0] for part, _ in test.blocks(np.arange(len(ascending)), blocks, 1)])
-        own = np.searchsorted(block.variants, ascending)
-        left = 1 - block.scores[own].astype(np.float64) ** 2 / (block.information[own] * null.total)
-        plain = self.traits[block.trait].unit * np.sqrt(null.scale * left.clip(1e-12) / block.information[own])
-        widening = np.fmax(found["standard_error"] / plain, 1)
-        log_p = found["neg_log_10_p_value"] * -np.log(10)
-        return Marginal(log_p[order], widening[order], found["effect_allele_frequency"][order])
+        parts = test.blocks(np.arange(len(ascending)), blocks, 1)
+        return np.concatenate([blocks.run(part)[0] for part, _ in parts])[order]
+
+    def _widening(self, block: Screened, rows: np.ndarray) -> np.ndarray:
+        """Return the factors by which a scan's errors exceed the model's, as where few carriers meet outliers."""
+        trait, own = self.traits[block.trait], np.searchsorted(block.variants, rows)
+        left = 1 - block.scores[own].astype(np.float64) ** 2 / (block.information[own] * trait.null.total)
+        plain = trait.unit * np.sqrt(trait.null.scale * left.clip(1e-12) / block.information[own])
+        return np.fmax(self._tested(block, rows)["standard_error"] / plain, 1)
 
 
 def least_chi_square(rules: Rules) -> float:
@@ -143,11 +160,12 @@ class SignalSearch:
             figures = self.runtime.map(_screen, parts, screen, stage="tests")
             located = self.variants.rows[members], self.places[members]
             for number, trait in enumerate(test.traits):
-                scores, information = np.hstack([part[number] for part in figures])
+                scores, information, frequency = np.hstack([part[number] for part in figures])
                 if np.any(scores**2 > least_chi_square(self.rules) * trait.null.scale * information):
-                    found.append(Screened(unit, number, *located, scores, information))
-        return [(block, 0) for block in found or [Screened(-1, -1, *np.empty((4, 0)))]]
+                    found.append(Screened(unit, number, *located, scores, information, frequency))
+        return [(block, 0) for block in found or [Screened(-1, -1, *np.empty((5, 0)))]]
 
 
 def _screen(block: Any, screen: VariantBlocks) -> np.ndarray:
-    return np.array([(rows["beta"], rows["standard_error"]) for rows in screen.run(block)], np.float32)
+    names = "beta", "standard_error", "effect_allele_frequency"
+    return np.array([[rows[name] for name in names] for rows in screen.run(block)], np.float32)
