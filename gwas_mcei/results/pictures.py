@@ -64,10 +64,10 @@ def _lead_points(trait: TraitLeads, points: pl.DataFrame, genes: GeneMap | None)
 
 
 def strong_loci(trait: TraitLeads, points: pl.DataFrame, count: int, reach: float) -> list[tuple[Record, range]]:
-    """Return up to `count` leads, each with the stretch to draw: of the signals if there are any, or else of clumps."""
+    """Return up to `count` leads, each with the stretch to draw: those of signals, then those not yet shown."""
     leads = trait.first_leads(trait.significant)
-    if trait.signals is not None and len(trait.signals):
-        leads = trait.signals.drop_duplicates("signal").sort_values(LOG_P, ascending=False).to_dict("records")
+    if trait.signals is not None:
+        leads[:0] = trait.signals.drop_duplicates("signal").sort_values(LOG_P, ascending=False).to_dict("records")
     found: list[tuple[Record, range]] = []
     for lead in leads:
         if len(found) == count:
