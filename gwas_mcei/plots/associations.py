@@ -63,6 +63,7 @@ def manhattan(
     axes.set_title(key, loc="right", size=6, color="#5d6977")
     _dots(axes, axis.x[list(leads)], neg_log_10_p[list(leads)], COLOURS[1], size=3.6)
     renderer, taken = FigureCanvasAgg(figure).get_renderer(), list[Bbox]()
+    most_texts = len(axes.texts) + _MOST_LABELS
     for index, name in islice(leads.items(), 5 * _MOST_LABELS):
         x, y = float(axis.x[index]), float(neg_log_10_p[index])
         side = "left" if x < 0.08 else "right" if x > 0.92 else "center"
@@ -71,7 +72,7 @@ def manhattan(
         )
         box = label.get_window_extent(renderer).padded(_LABEL_GAP)
         # A label that covered a stronger lead's dot would seem to name it.
-        if len(axes.texts) > _MOST_LABELS or box.count_overlaps(taken):
+        if len(axes.texts) > most_texts or box.count_overlaps(taken):
             label.remove()
         else:
             taken.append(box)
@@ -144,15 +145,16 @@ def label_chromosomes(axes: Axes, axis: GenomeAxis, width: float) -> None:
         label = f"Chromosome {shorten(axis.names[0].removeprefix('chr'))}, Mb"
         axes.set(xlim=(-0.005, 1.005), xlabel=label)
         return
-    ticks, free_from = {}, -1.0
+    # Plain text, since a tick takes several times as long to make.
+    below, free_from = axes.get_xaxis_text1_transform(3.5)[0], -1.0
     for name, start, end in zip(axis.names, axis.edges, axis.edges[1:], strict=False):
         label = shorten(name.removeprefix("chr"), 12)
         middle, half = (start + end) / 2, (0.032 * len(label) + 0.012) / width
         if end > start and middle - half >= free_from:
-            ticks[middle], free_from = label, middle + half
-    axes.set_xticks(list(ticks), list(ticks.values()), size=6.5)
-    axes.tick_params(axis="x", length=0)
-    axes.set(xlim=(-0.005, 1.005), xlabel="Chromosome")
+            axes.text(middle, 0, label, transform=below, ha="center", va="top", size=6.5)
+            free_from = middle + half
+    axes.set(xlim=(-0.005, 1.005), xticks=[])
+    axes.set_xlabel("Chromosome", labelpad=15)
 
 
 def whole_ticks() -> MaxNLocator:

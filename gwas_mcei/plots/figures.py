@@ -27,6 +27,7 @@ _STYLE = {
     "font.size": 7.5,
     "axes.titlesize": 8.5,
     "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # Or each title is placed by a layout pass over the ticks.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
