@@ -18,7 +18,14 @@ from gwas_mcei.plots import associations as plots
 from gwas_mcei.plots.figures import figure_style, save_figure
 from gwas_mcei.plots.genome import genome_axis
 from gwas_mcei.results.files import to_pandas, write_table
-from gwas_mcei.results.folder import check_every_row, check_rows, choose_trait, describe_results, find_results
+from gwas_mcei.results.folder import (
+    check_every_row,
+    check_rows,
+    choose_trait,
+    describe_results,
+    effect_caveat,
+    find_results,
+)
 from gwas_mcei.results.inflation import lambda_gc
 from gwas_mcei.results.leads import SIGNIFICANT, check_threshold
 from gwas_mcei.results.matching import match_variants
@@ -86,6 +93,9 @@ def compare(
         raise InputError("--window-kb must not be negative")
     scans, paths, runs = zip(*(_read(item, trait) for item in results), strict=True)
     names = names or _default_names(paths, scans, runs)
+    caveats = [f"In {name}, {text}." for name, text in zip(names, map(effect_caveat, runs), strict=True) if text]
+    for caveat in caveats:
+        log.warning("%s", caveat)
     line = -np.log10(threshold)
     files = pd.DataFrame(
         {
@@ -121,7 +131,8 @@ def compare(
     comparison = Comparison(files, pd.DataFrame(pairs), pd.DataFrame(inflation), to_pandas(pl.concat(loci)))
     if out is not None:
         with figure_style(figure_format), publishing(out, COMPARISON, inputs=paths) as draft:
-            _write(comparison, shared, draft, {"threshold": threshold, "window_kb": window_kb}, figure_format)
+            settings = {"threshold": threshold, "window_kb": window_kb, "warnings": caveats}
+            _write(comparison, shared, draft, settings, figure_format)
         log.info("Wrote %s", Path(out, PAGE))
     return comparison
 
@@ -145,7 +156,9 @@ def _read(item: str | Path | pd.DataFrame | Scan, trait: str | None) -> tuple[As
 
 def _default_names(paths: Sequence[Path], scans: Sequence[Associations], runs: Sequence[Record]) -> list[str]:
     """Name results by method or tool; failing that by file, by folder, or by number."""
-    methods = [run.get("options", {}).get("method") for run in runs]
+    options = [run.get("options", {}) for run in runs]
+    codings = [" " + own["coding"] if effect_caveat({"options": own}) else "" for own in options]
+    methods = [own.get("method", "") + coding for own, coding in zip(options, codings, strict=True)]
     tools = [method or scan.format for method, scan in zip(methods, scans, strict=True)]
     for names in (tools, [path.name for path in paths], [path.absolute().parent.name for path in paths]):
         if len(set(names)) == len(names):

@@ -180,6 +180,7 @@ def publish_report(
         study_wide={
             trait.name: (effective_tests(run, trait.name), effective_line(run, trait.name)) for trait in listed
         },
+        interactions=sum(test.significant for own in tests.values() for test in own[1:]),
         n_loci=leads["locus"].nunique(),
         signals=signals,
         coverage=fine_mapping.get("options", {}).get("coverage", 0.95),

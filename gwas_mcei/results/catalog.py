@@ -15,7 +15,7 @@ from gwas_mcei.files.publishing import Product, publishing
 from gwas_mcei.genotypes.chromosomes import HUMAN_AUTOSOMES, canonical
 from gwas_mcei.results.export_source import TESTED, ExportSource, keep_counting, left_out
 from gwas_mcei.results.files import COLUMNS, printable, read_chunks, scan_results, write_text
-from gwas_mcei.results.folder import Record, check_rows, effect_caveat
+from gwas_mcei.results.folder import Record, check_rows
 from gwas_mcei.results.thresholds import MARGIN_95
 from gwas_mcei.version import __version__
 
@@ -56,7 +56,7 @@ def export_ssf(results: ExportSource, out: Path, genome_assembly: str, autosomes
         write_text(draft / out.name, _rows(source, codes, counts), missing="#NA")
         if not counts["written"]:
             raise InputError(f"{source}: no row meets GWAS-SSF's rules: {left_out(counts)}")
-        metadata = _metadata(draft / out.name, genome_assembly, run, trait)
+        metadata = _metadata(draft / out.name, genome_assembly, results)
         (draft / sidecar.name).write_text(yaml.safe_dump(metadata, sort_keys=False), encoding="utf-8")
     log.info("Wrote %s rows to %s; left out: %s", f"{counts['written']:,}", out, left_out(counts))
     return dict(counts)
@@ -111,7 +111,8 @@ def _rows(source: Path, codes: dict[str, int], counts: Counter[str]) -> Iterator
         yield printable(chunk).select(*columns, "rsid", "^info$", "n")
 
 
-def _metadata(data: Path, genome_assembly: str, run: Record, trait: str | None) -> Record:
+def _metadata(data: Path, genome_assembly: str, results: ExportSource) -> Record:
+    run, trait = results.run, results.trait
     with data.open("rb") as file:
         checksum = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
     study: Record = {}
@@ -121,8 +122,8 @@ def _metadata(data: Path, genome_assembly: str, run: Record, trait: str | None) 
         if cases is not None:
             sample |= {"case_count": cases, "control_count": size - cases}
         study = {"trait_description": [trait], "samples": [sample]}
-    if caveat := effect_caveat(run):
-        study["author_notes"] = f"In this file, {caveat}."
+    if results.caveat:
+        study["author_notes"] = f"In this file, {results.caveat}."
     return {
         "date_metadata_last_modified": datetime.date.today(),
         "genome_assembly": genome_assembly,

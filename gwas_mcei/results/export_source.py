@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from gwas_mcei.files.records import Record
+from gwas_mcei.results.files import scan_results
 from gwas_mcei.results.folder import check_every_row, describe_results, effect_caveat, find_results
 
 TESTED = (pl.col("status") == "ok") & pl.all_horizontal(
@@ -32,7 +33,9 @@ class ExportSource:
 
     @property
     def caveat(self) -> str | None:
-        return effect_caveat(self.run)
+        """A file that has been parted from its run.json shows only one coding, by its columns."""
+        is_genotypic = "dominance_beta" in scan_results(self.path).collect_schema()
+        return effect_caveat({"options": {"coding": "genotypic"}} if is_genotypic else self.run)
 
 
 def keep_counting(chunk: pl.DataFrame, rules: Mapping[str, pl.Expr], counts: Counter[str]) -> pl.DataFrame:

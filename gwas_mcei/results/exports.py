@@ -35,4 +35,6 @@ def export(
         counts = export_table(source, Path(out), LAYOUTS[format])
     if source.caveat:
         log.warning("In %s, %s; combine it only with results of the same model", out, source.caveat)
+    if source.run.get("exposures"):
+        log.info("%s has the variants' overall effects, and not their interactions", out)
     return counts

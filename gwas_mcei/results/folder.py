@@ -122,7 +122,9 @@ def check_every_row(path: Path, run: Record, purpose: str) -> None:
 def effect_caveat(run: Record) -> str | None:
     """Return what a reader must be told if a scan's `beta` is not the effect of each copy of an allele."""
     coding = run.get("options", {}).get("coding") or "additive"
-    return None if coding == "additive" else f"the effects are of --coding {coding}"
+    if coding == "genotypic":
+        return "the p-values are of --coding genotypic, which tests the additive effect and dominance together"
+    return None if coding == "additive" else f"the effects are of --coding {coding}, and not per copy of the allele"
 
 
 def find_results(path: Path, trait: str | None = None) -> Path:

@@ -25,7 +25,7 @@ _FIELDS = ("snp", "effect_allele", "other_allele", "chromosome", "position", "fr
 # Each tool's columns in the order of `_FIELDS`. Of names joined by |, the first present is read; - is none.
 _FORMATS = {
     "gwas-mcei": "snp|rsid|variant_id effect_allele other_allele chromosome base_pair_location effect_allele_frequency "
-    "beta|odds_ratio standard_error neg_log_10_p_value|p_value",
+    "beta|odds_ratio|hazard_ratio standard_error neg_log_10_p_value|p_value",
     "GEMMA": "rs allele1 allele0 chr ps af beta se p_wald|p_lrt|p_score",
     "BOLT-LMM": "SNP ALLELE1 ALLELE0 CHR BP A1FREQ BETA SE P_BOLT_LMM|P_BOLT_LMM_INF",
     "REGENIE": "ID ALLELE1 ALLELE0 CHROM GENPOS A1FREQ BETA SE LOG10P",
@@ -55,7 +55,7 @@ class Associations:
 
 
 def read_associations(source: Path | pd.DataFrame) -> Associations:
-    """Read any known tool's results. Odds ratios become log odds, and only additive tests are kept."""
+    """Read any known tool's results. Ratios become logarithms, and only additive tests are kept."""
     if isinstance(source, pd.DataFrame):
         columns = [pl.Series(str(name), source[name].to_numpy(object).astype(str), pl.String) for name in source]
         return _standardise(pl.LazyFrame(columns), "the DataFrame", decimal_comma=False)
@@ -146,7 +146,7 @@ def _standardise(raw: pl.LazyFrame, place: str, *, decimal_comma: bool) -> Assoc
             numbers[field] = numbers[field] if columns["p"].upper() in _LOG_P_COLUMNS else _neg_log_10(value)
             bad |= (numbers[field] < -1e-9) | (value.cast(pl.Float64, strict=False) < 0)
         faults.append(pl.when(bad).then(pl.format("column {} holds {}", pl.lit(columns.get(field, "")), text[field])))
-    if columns.get("beta", "").upper() in ("OR", "ODDS_RATIO"):
+    if columns.get("beta", "").upper() in ("OR", "ODDS_RATIO", "HAZARD_RATIO"):
         numbers["beta"] = numbers["beta"].log()
     if tool == "LDAK":
         numbers["frequency"] /= 2

@@ -19,8 +19,8 @@ from gwas_mcei.results.thresholds import effective_line
 from gwas_mcei.results.trait_leads import LOG_P, MAIN, POSITION, TraitLeads
 
 LAMBDA = "\N{GREEK SMALL LETTER LAMDA} GC"
-# A region reaches this far to each side of its lead, and holds at least so many variants on each side.
-FLANK_BASES, FLANK_VARIANTS = 250_000, 12
+# A region reaches this far to each side of its lead, and holds at least so many variants.
+FLANK_BASES, LEAST_VARIANTS = 250_000, 25
 # It also holds the nearby variants that reach this share of the lead's height.
 PEAK_SHARE = 0.6
 MOST_LD_VARIANTS = 2000
@@ -84,12 +84,9 @@ def stretch_around(trait: TraitLeads, lead: Record, points: pl.DataFrame, reach:
     """Return the positions that show a lead's peak, up to `reach` bases away, and its credible set."""
     centre = int(lead[POSITION])
     near = points.filter(pl.col("chromosome") == lead["chromosome"], (pl.col(POSITION) - centre).abs() <= reach)
-    positions, logs = (
-        column.to_numpy() for column in near.filter(pl.col(POSITION) > 0).sort(POSITION)[POSITION, LOG_P]
-    )
-    place = int(np.searchsorted(positions, centre))
+    positions, logs = (column.to_numpy() for column in near.filter(pl.col(POSITION) > 0)[POSITION, LOG_P])
     wanted = [centre - FLANK_BASES, centre + FLANK_BASES]
-    wanted += positions[max(place - FLANK_VARIANTS, 0) : place + FLANK_VARIANTS + 1].tolist()
+    wanted += positions[np.argsort(np.abs(positions - centre))[:LEAST_VARIANTS]].tolist()
     wanted += positions[logs >= max(PEAK_SHARE * lead[LOG_P], -np.log10(trait.threshold))].tolist()
     if trait.signals is not None and "signal" in lead:
         members = trait.signals.query("signal == @lead['signal']")[POSITION]

@@ -85,7 +85,9 @@ class Scan:
         from gwas_mcei.results import pictures
 
         with self._drawing(trait, test) as (own, points):
-            return pictures.qq(own, own.rows.every_test(points))
+            if not len(logs := own.rows.every_test(points)):
+                raise InputError("a QQ plot of the interaction needs every row; scan without max_p")
+            return pictures.qq(own, logs)
 
     def region(self, trait: str | None = None, snp: str | None = None, *, test: str = MAIN) -> "Figure":
         """Draw the region around a variant, by default the trait's strongest, with LD and any genes."""

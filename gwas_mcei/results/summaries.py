@@ -18,18 +18,21 @@ LOCUS_BASES, MOST_GENES = 500_000, 10
 _VARIANT = ["snp", "chromosome", POSITION, "effect_allele", "other_allele"]
 _EFFECT = ["effect_allele_frequency", "beta", "standard_error"]
 _CLUMP = ["clump_variants", "clump_start", "clump_end"]
-_FIT = ("type", "n", "cases", "heritability", "heritability_se", "confounder_share", "lambda_gc")
-_SOMETIMES = ("events", "repeatability", "heritability_scale")
+_DOMINANCE = ["dominance_beta", "dominance_standard_error"]
+_FIT = ["type", "n", "cases", "events", "heritability", "heritability_se", "heritability_scale", "repeatability"]
+_FIT += ["confounder_share", "lambda_gc"]
+# These are left out if no trait has them.
+_SOMETIMES = ("events", "heritability_scale", "repeatability")
 _DECIMALS = ("heritability", "heritability_se", "confounder_share", "lambda_gc", "repeatability", "pip")
-_DIGITS = (*_EFFECT, *RATIOS.values(), "ci_lower", "ci_upper", "variance_explained", "threshold")
+_DIGITS = (*_EFFECT, *_DOMINANCE, *RATIOS.values(), "ci_lower", "ci_upper", "variance_explained", "threshold")
 
 
 def traits_table(traits: Sequence[TraitLeads], genes: GeneMap | None) -> pd.DataFrame:
     """Return each trait's counts, fit and threshold, and its best lead."""
-    present = [key for key in _SOMETIMES if any(one.record.get(key) is not None for one in traits)]
+    present = [key for key in _FIT if key not in _SOMETIMES or any(one.record.get(key) is not None for one in traits)]
     rows, has_signals = [], any(one.signals is not None for one in traits)
     for one in traits:
-        row = {"trait": one.name, "file": one.record["file"]} | {key: one.record.get(key) for key in _FIT}
+        row = {"trait": one.name, "file": one.record["file"]} | {key: one.record.get(key) for key in present}
         row |= {"tested": one.tested, "leads": one.significant, LOG_P: one.strongest}
         row |= {key: one.leads[key][0] if one.n_leads else None for key in _VARIANT[:3]}
         row["p_value"] = 10.0**-one.strongest
@@ -37,7 +40,6 @@ def traits_table(traits: Sequence[TraitLeads], genes: GeneMap | None) -> pd.Data
             row["nearest_gene"] = (
                 genes.nearest(*(one.leads[key][0] for key in _VARIANT[1:3]))[0] if one.n_leads else None
             )
-        row |= {key: one.record.get(key) for key in present}
         row |= {"effective_tests": effective_tests(one.rows.run, one.name), "threshold": one.threshold}
         if has_signals:
             row["signals"] = None if one.signals is None else one.signals["signal"].nunique()
@@ -53,9 +55,10 @@ def leads_table(traits: Sequence[TraitLeads], genes: GeneMap | None) -> pd.DataF
     columns = {"trait": np.array([one.name for one in traits], object)[owner]}
     if any(one.rows.test != MAIN for one in traits):
         columns["test"] = np.array([one.rows.test for one in traits], object)[owner]
-    for name in (*_VARIANT, "n", *_EFFECT, LOG_P, *_CLUMP):
+    effects = _EFFECT + [name for name in _DOMINANCE if name in traits[0].leads]
+    for name in (*_VARIANT, "n", *effects, LOG_P, *_CLUMP):
         columns[name] = np.concatenate([one.leads[name][:count] for one, count in zip(traits, counts, strict=True)])
-    table = pd.DataFrame(columns).astype(dict.fromkeys([*_EFFECT, LOG_P], float))
+    table = pd.DataFrame(columns).astype(dict.fromkeys([*effects, LOG_P], float))
     table = table.astype(dict.fromkeys([POSITION, "n", *_CLUMP], np.int64))
     ranks = {name: rank for rank, name in enumerate(sorted(set(table["chromosome"]), key=chromosome_order))}
     chromosome = table["chromosome"].map(ranks).to_numpy(np.int64)
@@ -88,7 +91,7 @@ def signals_table(traits: Sequence[TraitLeads], genes: GeneMap | None) -> pd.Dat
 
 def write_summary(table: pd.DataFrame, path: Path) -> None:
     """Write a table with no more digits than a paper would print."""
-    shown = {name: table[name].round(3) for name in _DECIMALS if name in table}
+    shown = {name: table[name].round(3) for name in (*_DECIMALS, LOG_P) if name in table}
     shown |= {name: [float(f"{value:.3g}") for value in table[name]] for name in _DIGITS if name in table}
     write_table(table.assign(**shown, p_value=[format_p(log) for log in table[LOG_P]]), path)
 

@@ -14,6 +14,8 @@ from gwas_mcei.results.leads import SUGGESTIVE
 
 # The report reads the file again for a trait that has more hits, so that many traits hold little memory.
 MOST_HITS = 5000
+# A row is strong enough for --max-p if any of these is, whatever its main effect.
+_KEEPING_TESTS = ("interaction_neg_log_10_p_value", "joint_neg_log_10_p_value", "dominance_neg_log_10_p_value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Tally:
         self._least = None if max_p is None else -np.log10(max_p)
         self._statuses = np.zeros(len(STATUSES), int)
         self._logs: list[np.ndarray] = []
+        self._weaker: list[np.ndarray] = []
         self._hits: list[np.ndarray] = []
         self._rows = 0
         self.strongest = np.nan
@@ -41,7 +44,10 @@ class Tally:
             self._statuses += np.bincount(rows["status"], minlength=len(STATUSES))
             self._logs.append(logs := rows["neg_log_10_p_value"].copy())
             if self._least is not None:
-                rows, logs = rows[logs >= self._least], logs[logs >= self._least]
+                tests = [rows[name] for name in rows.dtype.names or () if name in _KEEPING_TESTS]
+                passes = np.fmax.reduce([logs, *tests]) >= self._least
+                self._weaker.append(logs[~passes & ~np.isnan(logs)])
+                rows, logs = rows[passes], logs[passes]
             self._rows += len(rows)
             self.strongest = np.fmax.reduce(logs, initial=self.strongest)
             # A little more than the report wants, since it goes by the rounded figures.
@@ -61,7 +67,7 @@ class Tally:
             "lambda_gc": inflation if np.isfinite(inflation) else None,
             "status_counts": {name: int(n) for name, n in zip(STATUSES, self._statuses, strict=True) if n},
             "rows": self._rows,
-            "weaker": None if self._least is None else count_weaker(logs[logs < self._least]),
+            "weaker": None if self._least is None else count_weaker(np.concatenate(self._weaker)),
         }
 
 

@@ -69,7 +69,7 @@ def export_table(source: ExportSource, out: Path, layout: Layout) -> dict[str, i
     if out.suffix == ".gz" and not layout.reads_gzip:
         raise InputError(f"{out}: {layout.tool} needs plain text; leave off the .gz")
     if source.caveat and layout.needs_additive:
-        raise InputError(f"{source.path}: {source.caveat}, but {layout.tool} needs additive effects; scan without that")
+        raise InputError(f"{source.path}: {source.caveat}. {layout.tool} needs additive tests: scan without --coding")
     counts: Counter[str] = Counter(written=0)
     with publishing(out.parent, Product(out.name, lambda _: []), inputs=[source.path]) as draft:
         write_text(draft / out.name, _rows(source, layout, counts))

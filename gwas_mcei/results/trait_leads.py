@@ -19,7 +19,6 @@ from gwas_mcei.results.thresholds import Threshold, fdr_line, fixed_line, tested
 
 LOG_P, POSITION = "neg_log_10_p_value", "base_pair_location"
 MAIN, INTERACTION = "main", "interaction"
-_STATISTICS = ("beta", "standard_error", LOG_P)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +55,12 @@ class TraitRows:
         return pl.concat(chunk.drop_nulls(LOG_P).select(compact) for chunk in self._chunks(columns))
 
     def every_test(self, points: pl.DataFrame) -> np.ndarray:
-        """Return -log10 p of the points, and of the tests that `--max-p` only counted."""
+        """Return -log10 p of the points, and of the tests that `--max-p` only counted; or none, if some are unknown."""
         logs = points[LOG_P].to_numpy()
-        if not self.max_p or self.test != MAIN:
+        if not self.max_p:
             return logs
+        if self.test != MAIN:  # Only the main effect's were counted.
+            return logs[:0]
         return np.append(logs, spread_weaker(self.record["weaker"], self.max_p).astype(np.float32))
 
     def _chunks(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
@@ -74,8 +75,10 @@ class TraitRows:
 
     def _as_tested(self, chunk: pl.DataFrame) -> pl.DataFrame:
         if self.test != MAIN:
-            chunk = chunk.with_columns(**{name: f"{self.test}_{name}" for name in _STATISTICS})
-            chunk = chunk.with_columns(p_value=10 ** -pl.col(LOG_P)).select(pl.exclude(f"^{self.test}_.*$"))
+            own = {name: pl.col(f"{self.test}_{name}") for name in ("beta", "standard_error", LOG_P)}
+            if len(self.run["exposures"]) > 1:  # One p-value tests several effects, and none stands for them all.
+                own |= dict.fromkeys(["beta", "standard_error"], pl.lit(None, pl.Float64))
+            chunk = chunk.with_columns(**own, p_value=10 ** -own[LOG_P])
         return chunk.drop("trait", strict=False)
 
 
@@ -87,7 +90,7 @@ def _series(column: pd.Series) -> pl.Series:
 
 def tests_of(run: Record) -> tuple[str, ...]:
     """Return the tests that get leads and figures."""
-    return (MAIN, INTERACTION) if run["options"].get("interaction") else (MAIN,)
+    return (MAIN, INTERACTION) if run.get("exposures") else (MAIN,)
 
 
 # Given a trait's rows, its hits and a p-value, returns the leads below that and whether LD decided them.

@@ -14,6 +14,7 @@ from gwas_mcei.results.files import read_results
 from gwas_mcei.results.gene_map import GeneMap
 from gwas_mcei.results.scan import Scan
 from gwas_mcei.results.signals import SIGNAL_COLUMNS, write_signals
+from gwas_mcei.results.tally import Tally
 from gwas_mcei.results.thresholds import fdr_line, read_threshold
 from tests.results.scans import make_genotypes, make_samples, make_statistics, make_variants, write_scan
 
@@ -63,9 +64,9 @@ def test_one_table_has_every_traits_leads_with_loci_genes_and_signals(folder):
     assert traits.loc[0, ["effective_tests", "threshold", "leads", "signals"]].tolist() == [95, 5.3e-4, 2, 1]
 
 
-def test_the_page_draws_the_loci_and_each_signals_region(folder):
+def test_the_page_draws_the_loci_and_their_regions(folder):
     page = (folder / "report.html").read_text()
-    assert [path.name for path in folder.glob("figures/region*")] == ["region-y-1_1100000.png"]
+    assert {path.stem for path in folder.glob("figures/region*")} == {"region-y-1_1100000", "region-y-2_5100000"}
     assert (folder / "figures/loci.png").exists() and "<b>Near" not in page and "&lt;b&gt;Near (1.0 kb)" in page
 
 
@@ -120,3 +121,21 @@ def test_the_effective_number_gives_the_error_rate_of_simulated_traits():
     z = counts / np.linalg.norm(counts, axis=1, keepdims=True) @ rng.standard_normal((200, 8000), np.float32)
     passing = np.mean(np.abs(z).max(0) > -ndtri(0.025 / (256 * share)))
     assert share < 0.6 and passing == pytest.approx(0.05, abs=0.012)
+
+
+def test_an_interaction_gets_leads_of_its_own_even_with_max_p(tmp_path):
+    logs = np.where(np.arange(200) == 50, 12.0, 0.3)
+    extra = {"beta": 0.5, "standard_error": 0.07, "neg_log_10_p_value": logs}
+    extra = {f"interaction_{name}": values for name, values in extra.items()} | {"joint_neg_log_10_p_value": logs}
+    rows, tally = make_statistics(200, hits={10: 9}, **extra), Tally(1e-4)
+    kept = next(tally.passing([rows]))
+    assert list(kept["unit"]) == [10, 50] and sum(map(int, tally.summary()["weaker"].split())) == 188
+    options = {"method": "lmm", "interaction": "smoker"}
+    folder = write_scan(
+        tmp_path, VARIANTS, {"y": rows}, dimension=0, confounder=None, options=options, exposures=["smoker"]
+    )
+    assert "y \N{MULTIPLICATION SIGN} smoker" in report(folder, genotypes=GENOTYPES).read_text("utf-8")
+    table = pd.read_table(folder / "summary/leads.tsv")
+    assert table[["test", "snp"]].to_numpy().tolist() == [["main", "rs10"], ["interaction", "rs50"]]
+    assert table.loc[1, ["beta", "p_value"]].tolist() == [0.5, 1e-12]
+    assert (folder / "figures/interaction-qq-y.png").exists()

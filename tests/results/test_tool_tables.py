@@ -47,7 +47,7 @@ def test_each_tool_gets_its_columns_and_keeps_the_top_hit(scan, tmp_path, tool, 
 
 def test_effects_that_are_not_additive_are_refused_or_flagged(tmp_path, capsys):
     scan = write_scan(tmp_path / "scan", VARIANTS, {"y": STATISTICS}, options={"coding": "recessive"})
-    with pytest.raises(InputError, match="--coding recessive, but LDSC needs additive"):
+    with pytest.raises(InputError, match=r"--coding recessive.* LDSC needs additive"):
         export(scan, tmp_path / "y.txt", format="ldsc")
     assert main(["export", scan, "--format", "metal", "--out", tmp_path / "y.txt"]) == 0
     assert "--coding recessive" in capsys.readouterr().err

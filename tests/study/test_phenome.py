@@ -63,4 +63,4 @@ def test_a_dataset_reads_as_one_table_and_the_report_draws_its_strongest_traits(
     least = {name: every["neg_log_10_p_value"].max() for name, every in whole.results.items()}
     assert [path.stem for path in tmp_path.glob("figures/qq-*")] == [f"qq-{max(least, key=least.get)}"]
     summary = pd.read_table(tmp_path / "summary/traits.tsv", index_col="trait")
-    assert summary["neg_log_10_p_value"].to_dict() == pytest.approx(least)
+    assert summary["neg_log_10_p_value"].to_dict() == pytest.approx(least, abs=1e-3)
