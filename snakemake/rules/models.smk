@@ -1,4 +1,4 @@
-"""What is made once: the store, the confounder and, for scattered scans, the traits' null models.
+"""What is made once: the store, the confounder and, for all but a whole scan, the traits' null models.
 
 Here and in scans, a job plans for 3/4 of the memory that it asks for: Python and its libraries need some too.
 """
@@ -52,7 +52,7 @@ rule fit_traits:
     log:
         "logs/fit_traits/{method}.log",
     params:
-        options=trait_options,
+        options=model_options,
     threads: config["threads"]
     resources:
         mem_mb=config["mem_mb"],

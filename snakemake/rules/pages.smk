@@ -4,7 +4,8 @@
 rule report_scan:
     input:
         "results/{method}/run.json",
-        lambda wildcards: listed("labels"),
+        lambda wildcards: listed("labels") + option_files("report_options"),
+        ["results/{method}/signals.json"] * WITH_SIGNALS,
         ["results/{method}/sets.json"] * WITH_SETS,
     output:
         report(
@@ -25,7 +26,7 @@ rule report_scan:
     log:
         "logs/report/{method}.log",
     params:
-        options=lambda wildcards: options("labels", "label_name", "threshold"),
+        options=lambda wildcards: options("labels", "label_name", "threshold") + extra("report_options"),
         folder=subpath(output[0], parent=True),
     threads: 1
     resources:
@@ -51,7 +52,7 @@ rule compare:
     log:
         "logs/compare/{trait}.log",
     params:
-        options=lambda wildcards: options("threshold"),
+        options=lambda wildcards: options("threshold") * (config["threshold"] not in THRESHOLD_RULES),
         out=subpath(output[0], parent=True),
     threads: 1
     resources:

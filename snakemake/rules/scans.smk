@@ -16,7 +16,7 @@ if not SCATTER:
         log:
             "logs/scan/{method}.log",
         params:
-            options=lambda wildcards: trait_options(wildcards) + extra("test_options"),
+            options=lambda wildcards: trait_options(wildcards) + test_options(),
             out=subpath(output[0], parent=True),
         threads: config["threads"]
         resources:
@@ -39,7 +39,7 @@ else:
         log:
             "logs/scan_part/{method}/{part}.log",
         params:
-            options=lambda wildcards: part_options(wildcards) + extra("test_options"),
+            options=lambda wildcards: part_options(wildcards) + test_options(),
         threads: config["threads"]
         resources:
             mem_mb=config["mem_mb"],

@@ -11,9 +11,10 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.formats import files_named
 from gwas_mcei.genotypes.formats.registry import FLAGS
 
-SOURCES = [start + flag for start in ("", "test_") for flag in FLAGS]
+SOURCES = [start + flag for start in ("", "test_", "predict_") for flag in FLAGS]
 SET_FILES = ["anno_file", "set_list", "mask_def", "group_file", "genes"]
-NAMES = ["pheno", "pheno_name", "covar", "labels", "label_name", "chromosomes", *SET_FILES, *SOURCES]
+COLUMNS = ["pheno_name", "time", "event", "entry", "interaction"]
+NAMES = ["pheno", *COLUMNS, "covar", "labels", "label_name", "chromosomes", *SET_FILES, *SOURCES]
 
 
 def typed_settings():

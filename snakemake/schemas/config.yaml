@@ -4,6 +4,7 @@ type: object
 additionalProperties: false
 
 $defs:
+  switch: { enum: [true, false, "true", "false"] }
   text: { type: [string, number], minLength: 1 }
   texts:
     type: [string, number, array]
@@ -16,6 +17,13 @@ properties:
   pheno: { $ref: "#/$defs/text" }
   pheno_name: { $ref: "#/$defs/texts" }
   covar: { $ref: "#/$defs/text" }
+  time: { $ref: "#/$defs/texts" }
+  event: { $ref: "#/$defs/texts" }
+  entry: { $ref: "#/$defs/texts" }
+  interaction: { $ref: "#/$defs/text" }
+  coding: { enum: [additive, dominant, recessive, genotypic] }
+  repeated: { $ref: "#/$defs/switch", default: false }
+  cis_window: { type: integer, minimum: 0 }
   labels: { $ref: "#/$defs/text" }
   label_name: { $ref: "#/$defs/text" }
 
@@ -31,7 +39,10 @@ properties:
     uniqueItems: true
     items: { enum: [mcei, lmm, pca, linear] }
     default: [mcei, lmm]
-  gemma: { enum: [true, false, "true", "false"], default: false }
+  gemma: { $ref: "#/$defs/switch", default: false }
+  signals: { $ref: "#/$defs/switch", default: false }
+  predict: { $ref: "#/$defs/switch", default: false }
+  cross_validate: { type: integer, minimum: 2, maximum: 100 }
 
   chromosomes: { $ref: "#/$defs/texts" }
 
@@ -40,9 +51,12 @@ properties:
   trait_options: { type: string, default: "" }
   test_options: { type: string, default: "" }
   set_options: { type: string, default: "" }
+  signal_options: { type: string, default: "" }
+  predict_options: { type: string, default: "" }
+  report_options: { type: string, default: "" }
 
   # YAML reads 5e-8 as text.
-  threshold: { type: [number, string], exclusiveMinimum: 0, exclusiveMaximum: 1, pattern: '^[0-9.]+[eE]-[0-9]+$', default: 5.0e-8 }
+  threshold: { type: [number, string], exclusiveMinimum: 0, exclusiveMaximum: 1, pattern: '^([0-9.]+[eE]-[0-9]+|bonferroni|effective|fdr)$', default: 5.0e-8 }
   seed: { type: integer, minimum: 0, default: 0 }
   threads: { type: integer, minimum: 1, default: 8 }
   mem_mb: { type: integer, minimum: 1000, default: 4000 }
