@@ -20,6 +20,7 @@ from scipy import special
 import gwas_mcei
 from gwas_mcei.genotypes.packing import to_packed
 from gwas_mcei.genotypes.source import Genotypes, MemoryReader
+from gwas_mcei.simulate import designs
 from gwas_mcei.simulate.crosses import cross_lines
 from gwas_mcei.simulate.traits import PlantedTraits, plant_traits
 
@@ -43,6 +44,7 @@ class Scenario:
     major: the share of the variance that one more locus explains.
     misplaced: whether a copy of each causal variant lies on a null chromosome.
     breeding: whether the samples are inbred lines from crosses with a common parent, typed at few markers.
+    design: how the traits are recorded, if not as one value a sample.
     """
 
     cohort: Mapping[str, Any] = field(default_factory=dict)
@@ -52,6 +54,7 @@ class Scenario:
     major: float = 0.0
     misplaced: bool = False
     breeding: bool = False
+    design: designs.Design | None = None
 
 
 SIBSHIPS = {"siblings": 0.8, "sibship_size": 4}
@@ -77,6 +80,20 @@ SCENARIOS = {
     "breeding-4000": Scenario({"n_samples": 4000}, exposure="family", breeding=True),
     "prevalence-30": Scenario(traits={"prevalence": 0.3}),
     "prevalence-0.5": Scenario({"n_samples": 4000}, {"prevalence": 0.005}),
+    "events-1": Scenario({"n_samples": 4000}, design=designs.survival(0.01)),
+    "uncensored": Scenario(design=designs.survival(1)),
+    "survival-relatives": Scenario(SIBSHIPS, {"n_causal": 200}, "family", design=designs.survival(0.3)),
+    "exposure-2": Scenario({"n_samples": 4000}, design=designs.interaction(0.02)),
+    "exposure-ancestry": Scenario({"fst": 0.1}, design=designs.interaction(0.3, follows_ancestry=True)),
+    "exposure-relatives": Scenario(
+        {**SIBSHIPS, "n_samples": 4000}, {"n_causal": 200}, "family", design=designs.interaction(0.5)
+    ),
+    "exposure-disease": Scenario({"n_samples": 4000}, design=designs.interaction(0.2, prevalence=0.1)),
+    "dominance-relatives": Scenario(
+        {**SIBSHIPS, "n_samples": 4000}, {"n_causal": 200}, "family", design=designs.dominance
+    ),
+    "records": Scenario(design=designs.records()),
+    "records-exposure": Scenario(design=designs.records(with_interaction=True)),
 }
 
 
@@ -207,6 +224,7 @@ def summarise(tallies: pd.DataFrame, n_shared: int) -> dict[str, str]:
 def scan_traits(
     genotypes: Genotypes,
     planted: PlantedTraits,
+    recorded: designs.Recorded,
     carrying: np.ndarray,
     n_traits: int,
     *,
@@ -217,10 +235,16 @@ def scan_traits(
     names, causal, tallies = planted.table.columns[2 : 2 + n_traits], planted.causal.groupby("trait"), []
     for start in range(0, len(names), TRAITS_PER_SCAN):
         batch = names[start : start + TRAITS_PER_SCAN]
-        results = gwas_mcei.scan(genotypes, pheno=planted.table[["FID", "IID", *batch]], **RESOURCES, **options).results
+        results = gwas_mcei.scan(genotypes, **RESOURCES, **options | recorded.scan_options(list(batch))).results
         # A trait that the scan gave up on is a KeyError here: dropping it would flatter the method.
         tallies += [
-            tally(results[name], planted.null, carrying, causal.get_group(name), known_effects=known_effects)
+            tally(
+                recorded.judged(results[name]),
+                planted.null,
+                carrying,
+                causal.get_group(name),
+                known_effects=known_effects,
+            )
             for name in batch
         ]
     return pd.DataFrame(tallies)
@@ -260,11 +284,21 @@ def run_scenario(name: str, arguments: argparse.Namespace) -> list[dict[str, str
         if scenario.misplaced:
             planted, genotypes = with_misplaced_copies(planted, genotypes, rng)
         covar = cohort.ancestry[["FID", "IID"]].assign(score=exposure) if scenario.exposure == "covariate" else None
-        known_effects = "prevalence" not in scenario.traits and separable
+        known_effects = "prevalence" not in scenario.traits and separable and not scenario.design
+        recorded, (ids, values) = (
+            designs.Recorded(planted.table),
+            (planted.table.iloc[:, :2], planted.table.iloc[:, 2:]),
+        )
+        if scenario.design:
+            other = plant_traits(genotypes, n_traits=n_traits, environment=exposure, seed=trait_seed + 1).table
+            ancestry = cohort.ancestry["pop1"].to_numpy()
+            recorded = scenario.design(designs.Cohort(ids, values, other.iloc[:, 2:].to_numpy(), ancestry, rng))
         rows = []
         for method in arguments.methods:
             options = {"known_effects": known_effects, "covar": covar, "method": method, "seed": arguments.seed}
-            tallies = scan_traits(genotypes, planted, carrying, n_traits if method == "mcei" else n_shared, **options)
+            tallies = scan_traits(
+                genotypes, planted, recorded, carrying, n_traits if method == "mcei" else n_shared, **options
+            )
             rows.append({"scenario": name, "method": method, **summarise(tallies, n_shared)})
             print(*rows[-1].values(), sep=" | ", file=sys.stderr, flush=True)
     return rows

@@ -35,7 +35,9 @@ def prepare_designs(trait: Trait, covariates: Covariates, recipe: Recipe) -> tup
     used = trait.present & covariates.complete
     if used.sum() <= LEAST_SPARE_SAMPLES:
         raise UnfitTraitError(f"only {used.sum()} records have it and every covariate")
-    dropped = covariate_basis(covariates, used)[1]
+    # An exposure that the trials imply is still tested.
+    exposure_names = [covariates.names[column] for column in covariates.exposure]
+    dropped = [name for name in covariate_basis(covariates, used)[1] if name not in exposure_names]
     values, is_linear = trait.values[used], FAMILIES[trait.kind].linear
     records = _Records.of(trait.records.owners[used], trait.records.n_samples, covariates, used)
     if not is_linear:
