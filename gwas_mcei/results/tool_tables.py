@@ -30,6 +30,7 @@ class Layout:
     columns: Mapping[str, str]
     reads_gzip: bool = False
     needs_additive: bool = False
+    sorts_alleles: bool = False
 
 
 def _named(theirs: str, ours: str) -> dict[str, str]:
@@ -38,11 +39,13 @@ def _named(theirs: str, ours: str) -> dict[str, str]:
 
 _VARIANT, _EFFECT = "snp effect_allele other_allele", "effect_allele_frequency beta standard_error p_value"
 LAYOUTS = {
-    # Its munging script refuses a signed column whose median is far from 0, as an effect's may be in large units.
+    # Its munging script refuses a signed column whose median is 0.1 from 0. An effect's may be in large units, and so
+    # may that of z if the effect allele is always the minor one.
     "ldsc": Layout(
         "LDSC",
         _named("SNP A1 A2 FRQ N Z P INFO", f"{_VARIANT} effect_allele_frequency n z p_value info"),
         needs_additive=True,
+        sorts_alleles=True,
     ),
     "metal": Layout(
         "METAL",
@@ -84,6 +87,7 @@ def _rows(source: ExportSource, layout: Layout, counts: Counter[str]) -> Iterato
     unnamed, size, logs = 0, 0, pl.col("neg_log_10_p_value")
     for chunk in read_chunks(source.path):
         chunk = keep_counting(chunk, {"not tested": TESTED}, counts)
+        chunk = _alphabetical(chunk) if layout.sorts_alleles else chunk
         magnitude = -ndtri_exp(-chunk["neg_log_10_p_value"].to_numpy() * np.log(10) - np.log(2))
         has_no_name = chunk["snp"].is_in([".", ""]).fill_null(True)
         chunk = chunk.with_columns(
@@ -99,6 +103,14 @@ def _rows(source: ExportSource, layout: Layout, counts: Counter[str]) -> Iterato
         log.info("%s variants have no ID, and are named chromosome:position:allele:allele", f"{unnamed:,}")
     if not {"n", "effective_n"} & {*layout.columns.values()}:
         log.info("Give %s the sample size %d", layout.tool, size)
+
+
+def _alphabetical(chunk: pl.DataFrame) -> pl.DataFrame:
+    """Make the effect allele the one that comes first in the alphabet."""
+    effect, other, frequency = pl.col("effect_allele"), pl.col("other_allele"), pl.col("effect_allele_frequency")
+    turned = {"effect_allele": other, "other_allele": effect, "beta": -pl.col("beta")}
+    turned["effect_allele_frequency"] = 1 - frequency
+    return chunk.with_columns(**{name: pl.when(effect > other).then(to).otherwise(name) for name, to in turned.items()})
 
 
 def _place_name() -> pl.Expr:

@@ -41,7 +41,11 @@ def test_each_tool_gets_its_columns_and_keeps_the_top_hit(scan, tmp_path, tool, 
     assert main(["export", scan, "--format", tool, "--out", tmp_path / "y.txt"]) == 0
     table = pd.read_table(tmp_path / "y.txt")
     assert list(table) == header.split() and len(table) == 38 and table.notna().all(axis=None)
-    assert table.iloc[:2, :3].to_numpy().tolist() == [["rs0", "A", "G"], ["1:200000:G:T", "T", "G"]]
+    second = ["1:200000:G:T", *("GT" if tool == "ldsc" else "TG")]
+    assert table.iloc[:2, :3].to_numpy().tolist() == [["rs0", "A", "G"], second]
+    if tool == "ldsc":
+        beta, error, frequency = STATISTICS[1][["beta", "standard_error", "effect_allele_frequency"]]
+        assert table.loc[1, ["Z", "FRQ"]].tolist() == pytest.approx([-beta / error, 1 - frequency], rel=1e-5)
     assert dict(table.loc[0, list(top)]) == pytest.approx(top, rel=1e-5, abs=0)
 
 
