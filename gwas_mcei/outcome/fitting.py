@@ -165,7 +165,7 @@ def _settle(
     spectrum: Spectrum | None,
 ) -> Steps[Columns]:
     """Fit variances to the first column, in turn with the modes if the family has them: penalised quasi-likelihood."""
-    working = _start(design, offsets[:, 0], START_Z_VARIANCE)
+    working, modes = _start(design, offsets[:, 0], START_Z_VARIANCE), None
     for _ in range(MOST_ROUNDS):
         if spectrum is None:
             (spectrum,) = yield from model.solver.spectra(
@@ -176,7 +176,7 @@ def _settle(
         added_z[added_z.sum(axis=1) * working.weights.sum() < NEGLIGIBLE_Z * variances.noise] = 0
         if design.family.linear:
             return Columns(variances, added_z, left_out, design.values[:, None] - offsets, offsets, None)
-        fitted, residuals = yield from find_modes(design, variances, offsets, left_out)
+        fitted, residuals, _ = modes = yield from find_modes(design, variances, offsets, left_out, modes)
         earlier, working, spectrum = working.weights, design.linearised(fitted[:, 0], offsets[:, 0]), None
         if np.abs(working.weights - earlier).sum() < SETTLED_WEIGHTS * earlier.sum():
             break

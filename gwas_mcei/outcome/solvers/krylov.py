@@ -1,5 +1,7 @@
 """What products with K give: its spectrum by Lanczos quadrature, and solves by conjugate gradients."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
@@ -67,7 +69,7 @@ def conjugate_gradients(
     design: Design,
     variances: Variances,
     weights: np.ndarray,
-    approximate: Projection,
+    approximate: Projection | Sequence[Projection],
     targets: np.ndarray,
     left_out: np.ndarray,
     tolerance: float,
@@ -76,8 +78,8 @@ def conjugate_gradients(
 ) -> Steps[tuple[np.ndarray, np.ndarray]]:
     """Return P @ targets, and if wanted genetic K times that. Each column has its own `left_out` group and `weights`.
 
-    `approximate` is the preconditioner. It holds z's part of V, which deflates K, and it keeps every direction
-    orthogonal to the covariates. Each column stops at the relative tolerance.
+    `approximate` is the preconditioner, or each column's. It holds z's part of V, which deflates K, and keeps every
+    direction orthogonal to the covariates. Each column stops at the relative tolerance.
     """
     z, noise = design.z, variances.noise / weights
     # Only these few matrices, in float32, are held while the other traits and the pass take their turns.
@@ -85,7 +87,10 @@ def conjugate_gradients(
     residual, active = targets.astype(np.float32), np.arange(targets.shape[1])
 
     def preconditioned() -> tuple[np.ndarray, np.ndarray]:
-        result = approximate.times(residual)
+        if isinstance(approximate, Projection):
+            result = approximate.times(residual)
+        else:
+            result = np.hstack([approximate[column].times(residual[:, [at]]) for at, column in enumerate(active)])
         return result.astype(np.float32), np.einsum("nc,nc->c", residual, result)
 
     def step(shared: np.ndarray) -> None:

@@ -1,5 +1,7 @@
 """The posterior mode of a generalised mixed model, by Newton's method."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gwas_mcei.outcome.design import Design
@@ -13,16 +15,26 @@ MOST_STEPS, MOST_HALVINGS = 200, 20
 TOLERANCE, STEP_TOLERANCE = 1e-2, 0.07
 
 
+class Modes(NamedTuple):
+    """For each column: the linear predictor, the residuals, and K times those."""
+
+    fitted: np.ndarray
+    residuals: np.ndarray
+    shared: np.ndarray
+
+
 def find_modes(
-    design: Design, variances: Variances, offsets: np.ndarray, left_out: np.ndarray
-) -> Steps[tuple[np.ndarray, np.ndarray]]:
-    """Return the linear predictors and the residuals at the mode, for each column of offsets and left-out group.
+    design: Design, variances: Variances, offsets: np.ndarray, left_out: np.ndarray, earlier: Modes | None
+) -> Steps[Modes]:
+    """Return the mode for each column of offsets and left-out group, starting from that for any `earlier` variances.
 
     The polygenic term is genetic K @ residuals. The covariates and z are fitted again after each step.
     """
     family, values, z = design.family, design.values, design.z
     priors = design.prior_variances(variances.z)
     residuals, polygenic = np.zeros((2, *offsets.shape))
+    if earlier and earlier.shared.any():
+        residuals, polygenic = earlier.residuals.copy(), variances.genetic * earlier.shared
 
     def regress(column: int, change: np.ndarray | float, start: Regression | None) -> Regression:
         offset = offsets[:, column] + polygenic[:, column] + change
@@ -35,19 +47,18 @@ def find_modes(
         weights = design.weights_by_column(fitted)
         scores = np.column_stack([family.score(values, fit.fitted) for fit in fits])
         if not variances.genetic:
-            return fitted, scores
+            return Modes(fitted, scores, polygenic)
         gradient = scores - residuals
         targets = gradient / weights + z @ (variances.z[:, None] * (z.T @ gradient))
-        approximate = design.approximate(weights.mean(axis=1), variances)
         # Errors are judged as they reach a variant's score, in which a sample of tiny weight counts for little.
         going = np.flatnonzero(np.sum(gradient**2, axis=0) > TOLERANCE**2 * weights.sum(axis=0))
         if not len(going):
-            return fitted, residuals
+            return Modes(fitted, residuals, polygenic / variances.genetic)
         steps, changes = yield from conjugate_gradients(
             design,
             variances,
             weights[:, going],
-            approximate,
+            [design.approximate(weights[:, column], variances) for column in going],
             targets[:, going],
             left_out[going],
             STEP_TOLERANCE,
