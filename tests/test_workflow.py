@@ -59,21 +59,25 @@ def test_the_workflow_runs_once_keeps_the_confounder_and_scatters(tmp_path):
 
 def test_names_stay_text_and_every_file_that_a_job_reads_is_an_input(tmp_path):
     read = ["g.pgen", "g.pvar.zst", "g.psam", "a.bgen", "a.sample", "p", "gone.txt", "ids.txt", "k.grm.bin", "k.grm.id"]
-    read += ["seq.bed", "seq.bim", "seq.fam", "genes.gff", "poor.txt"]
+    read += ["seq.bed", "seq.bim", "seq.fam", "genes.gff", "poor.txt", "new.vcf", "near.txt", "some.txt"]
     for name in read:
         (tmp_path / name).touch()
     (tmp_path / "study.yaml").write_text(
         "{pfile: g, test_bgen: [a.bgen], pheno: p, pheno_name: [21001_0_0, 250.10, no], methods: [mcei],"
         " trait_options: --remove=gone.txt --kinship k, test_options: --extract ids.txt,"
-        " fit_options: --sequence seq, genes: genes.gff, set_options: --exclude poor.txt}"
+        " fit_options: --sequence seq, genes: genes.gff, set_options: --exclude poor.txt,"
+        " time: 1.10, event: e, repeated: true, coding: recessive, signal_options: --extract near.txt,"
+        " predict_vcf: new.vcf, predict_options: --keep some.txt, cross_validate: 4}"
     )
     settings = ["--configfile", "study.yaml", "--config", "label_name=1.50"]
-    plan = snakemake(tmp_path, "results/mcei/report.html", "--dry-run", "--printshellcmds", *settings)
+    plan = snakemake(tmp_path, "--dry-run", "--printshellcmds", *settings)
     inputs = {
         Path(name).name for line in plan.splitlines() if "input:" in line for name in line.replace(",", " ").split()
     }
     assert inputs >= set(read)
     assert "--pheno-name=21001_0_0,250.10,no " in plan and "--label-name=1.50 " in plan
+    assert "--time=1.10 --event=e --repeated " in plan and "--predictors=yes --cross-validate=4 " in plan
+    assert "signals --model results/models/mcei --bgen=a.bgen " in plan and plan.count("--coding=recessive") == 1
     assert "--memory $((4000 * 3 / 4))M" in plan
 
 

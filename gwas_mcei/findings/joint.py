@@ -61,10 +61,17 @@ class Joint:
             return t_log_p(z, max(self.trait.null.freedom - len(self.values), 1))
         return np.log(2) + log_ndtr(-np.abs(z))
 
-    def spread(self, values: np.ndarray) -> float:
+    def _spread(self, values: np.ndarray) -> float:
         """Return the variance that the covariates leave of some values."""
         covariates = self.trait.null.covariates
         return float(np.var(values - covariates @ (values @ covariates) / len(values)))
+
+    @lazy
+    def own_spreads(self) -> np.ndarray:
+        """Return each column's variance given the covariates and the other columns."""
+        along = self.values @ self.trait.null.covariates / (n := self.values.shape[1])
+        covariance = self.values @ self.values.T / n - along @ along.T
+        return 1 / np.diag(np.linalg.inv(covariance + np.diag(RIDGE * np.diag(covariance))))
 
     def _least_squares(self) -> Estimates:
         """The noise and the relatives' excess are those of what the columns leave."""
@@ -73,7 +80,7 @@ class Joint:
         noise = max(null.total - effects @ scores, RIDGE * null.total) / max(null.freedom - len(effects), 1)
         if null.sharing:
             noise *= null.sharing.excess((null.residual - effects @ self.projected) / np.sqrt(noise))
-        return Estimates(effects, effects / np.sqrt(noise * np.diag(inverse)), self.spread(null.values))
+        return Estimates(effects, effects / np.sqrt(noise * np.diag(inverse)), self._spread(null.values))
 
     def _likelihood_ratios(self) -> Estimates:
         """Scores at the null would take a large effect's curvature for further signals."""
@@ -86,7 +93,7 @@ class Joint:
             z[column] = np.sign(effects[column]) * np.sqrt(
                 2 * max(whole.objective - without.objective, 0) / null.excess
             )
-        return Estimates(effects, z, self.spread(whole.fitted) + family.noise_variance(np.ones(1)))
+        return Estimates(effects, z, self._spread(whole.fitted) + family.noise_variance(np.ones(1)))
 
     def model(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return a basis that ends in the columns, an offset and prior variances, which stand for the mixed model.

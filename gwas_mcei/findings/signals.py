@@ -114,7 +114,7 @@ def _describe(region: Region, members: np.ndarray, joint: Joint, estimates: Esti
     rows["lead"], rows["row"], rows["r2"] = region.rows[members[0]], region.rows[members], (r2 / r2[0]).clip(0, 1)
     rows["beta"], rows["standard_error"] = trait.unit * effects, trait.unit * effects / z
     rows["neg_log_10_p_value"] = joint.log_p(z) / -np.log(10)
-    rows["variance_explained"] = min(joint.spread(effects[0] * joint.values[place]) / estimates.variance, 1)
+    rows["variance_explained"] = min(effects[0] ** 2 * joint.own_spreads[place] / estimates.variance, 1)
     rows["purity"] = np.sqrt(rows["r2"].min())
     if len(members) > 2:
         gram, _ = region.gram(some := members[evenly(len(members), MOST_FOR_PURITY)], some)

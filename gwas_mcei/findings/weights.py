@@ -60,10 +60,14 @@ class _Solved(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Weigher:
-    """The `solver` has the panel's whole kinship. Noise weights that come from `repeated` records are no correction."""
+    """The `solver` has the panel's whole kinship, and the null models left `n_groups` out in turn.
+
+    Noise weights that come from `repeated` records are no correction.
+    """
 
     panel: Panel
     solver: Solver
+    n_groups: int
     confounder: Confounder
     may_be_sparse: bool
     repeated: bool
@@ -95,7 +99,7 @@ class Weigher:
         return list(map(joined, nulls, solved, dense))
 
     def _column(self, null: NullModel) -> int:
-        return min(self.whole, len(null.variances) - 1)
+        return min(self.n_groups, len(null.variances) - 1)
 
     def _solve(self, null: NullModel, working: Working, term: _Sparse) -> Steps[_Solved]:
         design, variances = null.design, null.variances[column := self._column(null)]

@@ -21,9 +21,11 @@ WEIGHT_COLUMNS = ("#ID", "ALT", "REF", "ALT_FREQS")
 
 
 def check_replaceable(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse a path that is one of the run's inputs, or a folder."""
+    """Refuse a path that is one of the run's inputs, or is no name for a text file."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file")
+    if path.suffix in (".gz", ".parquet"):
+        raise InputError(f"{path}: predict writes plain text; choose another name, such as {path.stem}")
     if os.path.realpath(path) in map(os.path.realpath, inputs):
         raise InputError(f"{path} is an input and would be replaced; choose another name")
 

@@ -17,7 +17,7 @@ from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.results.predictions import check_replaceable, write_plink_weights, write_scores
 from gwas_mcei.study.api import with_changes
 from gwas_mcei.study.fingerprints import input_files
-from gwas_mcei.study.model.saved import Model, load_model
+from gwas_mcei.study.model.saved import Model, load_model, model_files
 from gwas_mcei.study.options import PathLike
 from gwas_mcei.study.predict_options import PredictOptions
 from gwas_mcei.study.predictor_files import load_variants, load_weights, predictors_of
@@ -48,8 +48,10 @@ def predict(
     names, opened = _traits(model, options), open_genotypes(genotypes)
     if out is not None and weights is not None and os.path.realpath(out) == os.path.realpath(weights):
         raise InputError("--out and --weights name the same file")
+    fitted_on = (Path(each) for each in model.record.inputs.values() if isinstance(each, str))
+    inputs = [*input_files(options), *opened.files, *fitted_on, *map(model.folder.joinpath, model_files(model.record))]
     for path in (Path(each) for each in (out, weights) if each is not None):
-        check_replaceable(path, [*input_files(options), *opened.files])
+        check_replaceable(path, inputs)
     known = load_variants(model)
     usable = select_variants(opened, options, has_model=True).selected & ~opened.variants["multiallelic"].to_numpy()
     shared = find_shared(known, opened.variants, usable)
