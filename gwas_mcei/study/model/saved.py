@@ -23,9 +23,9 @@ from gwas_mcei.study.model.cohort import Cohort
 from gwas_mcei.study.model.migration import Format1
 from gwas_mcei.study.records import ModelRecord, ModelTrait
 
-MODEL_VERSION = 3
+MODEL_VERSION = 2
 MODEL_RECORD, COHORT_FILE = "model.json", "cohort.npz"
-FORMATS = {1: Format1(), 2: schema.Format(), MODEL_VERSION: schema.Format()}
+FORMATS = {1: Format1(), MODEL_VERSION: schema.Format()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The model's files, formats 2 and 3: checksummed .npz archives of named arrays. docs/model-format.md gives the schema.
+"""The model's files, format 2: checksummed .npz archives of named arrays. docs/model-format.md gives the schema.
 
 Every stored name is spelled out here, so that renaming a class or a field changes no file. Nothing is pickled.
 """
