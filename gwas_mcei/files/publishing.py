@@ -88,18 +88,21 @@ class Output:
         names: Collection[str] = (),
         *,
         adding: bool = False,
+        outdating: str = "",
         checksums: Mapping[str, str] | None = None,
     ) -> dict[str, str]:
         """Move the draft's files, or the named ones of a `source` in the work folder, into place.
 
-        Return their checksums, of which some may be given.
+        Even when `adding`, those of our files whose names match `outdating` leave. Return the new files' checksums,
+        of which some may be given.
         """
         if source is None:
             source = self.draft
             names = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()]
         self.check_room(names, adding=adding)
         ours, new = self._listed(), {name: (checksums or {}).get(name) or checksum(source / name) for name in names}
-        leaving = {name: ours.pop(name) for name in list(ours) if name in new or not adding}
+        outdated = [name for name in ours if name in new or not adding or re.fullmatch(outdating, name)]
+        leaving = {name: ours.pop(name) for name in outdated}
         spent = self.work / _SPENT
         save_record({"files": ours | new}, spent / "manifest")
         places = self._keeping_places(leaving, new) or {name: spent / "old" / name for name in leaving}

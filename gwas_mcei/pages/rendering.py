@@ -20,7 +20,9 @@ def number(value: Any, spec: str = ",") -> str:
 def gene(nearest: tuple[str | None, int | None]) -> str:
     """Name a variant's nearest gene, with its distance unless the variant lies within it."""
     name, distance = nearest
-    return f"{name} ({distance / 1000:,.1f} kb)" if distance else name or "\N{EN DASH}"
+    if not distance:
+        return name or "\N{EN DASH}"
+    return f"{name} ({distance} bp)" if distance < 1000 else f"{name} ({distance / 1000:,.1f} kb)"
 
 
 def plural(count: int, noun: str) -> str:

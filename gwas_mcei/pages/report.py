@@ -195,7 +195,9 @@ def publish_report(
         least_pool=LEAST_POOL,
         sets_page=SETS_REPORT if (folder / SETS_REPORT).is_file() else None,
     )
-    output.publish(adding=True)
+    # Which of these there are depends on the threshold and the signals, so earlier ones would mislead.
+    findings = rf"figures/(loci|(interaction-)?region-.*)\.{drawing.figure_format}|{SIGNALS_TABLE}"
+    output.publish(adding=True, outdating=findings)
     log.info("Wrote %s", folder / REPORT)
 
 

@@ -71,12 +71,12 @@ def manhattan(
             shorten(name, 20), (x, y), (0, 3), textcoords="offset points", ha=side, va="bottom", size=6
         )
         box = label.get_window_extent(renderer).padded(_LABEL_GAP)
-        # A label that covered a stronger lead's dot would seem to name it.
+        # A label across a stronger lead's peak would be hard to read, and would seem to name it.
         if len(axes.texts) > most_texts or box.count_overlaps(taken):
             label.remove()
         else:
             taken.append(box)
-        taken.append(Bbox([axes.transData.transform((x, y))] * 2).padded(_LABEL_GAP))
+        taken.append(Bbox(axes.transData.transform([(x, 0), (x, y)])).padded(_LABEL_GAP))
     return figure
 
 

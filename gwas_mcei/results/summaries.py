@@ -44,7 +44,7 @@ def traits_table(traits: Sequence[TraitLeads], genes: GeneMap | None) -> pd.Data
         if has_signals:
             row["signals"] = None if one.signals is None else one.signals["signal"].nunique()
         rows.append(row)
-    table = pd.DataFrame(rows, dtype=object)
+    table = pd.DataFrame(rows, dtype=object).infer_objects()
     return table.astype({name: float for name in (*_DECIMALS, LOG_P, "p_value", "threshold") if name in table})
 
 
@@ -79,8 +79,10 @@ def signals_table(traits: Sequence[TraitLeads], genes: GeneMap | None) -> pd.Dat
     if not parts:
         return None
     members = pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
-    positions = members.groupby(["trait", "signal"])[POSITION]
-    extent = {name: positions.transform(how) for name, how in (("variants", "size"), ("start", "min"), ("end", "max"))}
+    placed = members[POSITION].where(members[POSITION] > 0).groupby([members["trait"], members["signal"]])
+    extent = {"variants": placed.transform("size")}
+    for name, how in ("start", "min"), ("end", "max"):
+        extent[name] = placed.transform(how).fillna(members[POSITION]).astype(np.int64)
     table = members[["trait", "signal", *_VARIANT, "pip", *_EFFECT, "p_value", LOG_P, "variance_explained"]]
     table = table.assign(**{f"set_{name}": values for name, values in extent.items()})
     table = table.drop_duplicates(["trait", "signal"]).reset_index(drop=True)

@@ -36,8 +36,10 @@ def folder(tmp_path_factory):
     run = json.loads((folder / "run.json").read_text())
     run["traits"]["=ill"] |= {"type": "binary", "cases": 50}
     (folder / "run.json").write_text(json.dumps(run))
-    members = read_results(folder / "y.tsv")[10:12].reindex(columns=SIGNAL_COLUMNS, fill_value=1)
-    write_signals(folder / "signals/y.tsv", members.assign(pip=[0.7, 0.3]))
+    members = read_results(folder / "y.tsv")[10:13].reindex(columns=SIGNAL_COLUMNS, fill_value=1)
+    write_signals(
+        folder / "signals/y.tsv", members.assign(pip=[0.7, 0.2, 0.1], base_pair_location=[1100000, 1200000, -9])
+    )
     (folder / "signals.json").write_text(
         json.dumps({"format_version": 1, "model_id": "ab12", "traits": {"y": {"file": "signals/y.tsv"}}})
     )
@@ -59,7 +61,7 @@ def test_one_table_has_every_traits_leads_with_loci_genes_and_signals(folder):
     np.testing.assert_allclose(ratios, np.exp(beta + np.array([0, -1.96, 1.96]) * error), atol=6e-4)
     assert table.loc[0, "odds_ratio"] == "NA"
     (signal,) = pd.read_table(folder / "summary/signals.tsv").to_dict("records")
-    assert [signal[name] for name in ("snp", "set_variants", "set_start", "set_end")] == ["rs10", 2, 1100000, 1200000]
+    assert [signal[name] for name in ("snp", "set_variants", "set_start", "set_end")] == ["rs10", 3, 1100000, 1200000]
     traits = pd.read_table(folder / "summary/traits.tsv")
     assert traits.loc[0, ["effective_tests", "threshold", "leads", "signals"]].tolist() == [95, 5.3e-4, 2, 1]
 

@@ -32,17 +32,19 @@ def leads(folder):
 def test_leads_come_from_ld_then_from_the_saved_file_and_never_from_a_stale_one(tmp_path):
     rows = np.arange(5, 200)
     folder = write_scan(tmp_path / "scan", VARIANTS.iloc[rows], {"y": HITS[rows]})
-    report(folder, genotypes=make_genotypes(VARIANTS, copies=[(11, 10)]))
+    report(folder, genotypes=make_genotypes(VARIANTS, copies=[(11, 10)]), regions=1)
     assert leads(folder) == ["rs10", "rs12", "rs150"]
     assert {path.stem for path in (folder / "figures").iterdir()} == {
         "manhattan-y",
         "qq-y",
+        "region-y-1_1100000",
         "confounder",
         "alpha",
         "bound",
         "variance",
     }
     assert "by distance" not in report(folder).read_text() and leads(folder) == ["rs10", "rs12", "rs150"]
+    assert not list(folder.glob("figures/region*"))
     write_scan(folder, VARIANTS, {"y": make_statistics(200, hits={20: 9, 21: 8})})
     assert "by distance" in report(folder).read_text() and leads(folder) == ["rs20"]
 
