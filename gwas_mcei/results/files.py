@@ -63,6 +63,11 @@ def column_type(name: str) -> type[pl.DataType]:
     )
 
 
+def missing_marks(schema: Mapping[str, type[pl.DataType]]) -> dict[str, str]:
+    """NA is a missing number, but a proper name for a variant."""
+    return {name: "NA" for name, kind in schema.items() if kind != pl.String}
+
+
 def variant_table(variants: pd.DataFrame) -> pl.DataFrame:
     """Return `Genotypes.variants` under the names and types of a result file."""
     return pl.DataFrame(
@@ -142,8 +147,7 @@ def scan_results(path: Path, *, verbatim: bool = False) -> pl.LazyFrame:
         else:
             header = first_line(path).split("\t")
             schema = {name: pl.String if verbatim else column_type(name) for name in header}
-            # NA is a missing number, but a proper name for a variant.
-            missing = {name: "NA" for name, kind in schema.items() if kind != pl.String}
+            missing = missing_marks(schema)
             table = pl.scan_csv(path, separator="\t", quote_char=None, schema=schema, null_values=missing, glob=False)
         present = table.collect_schema()
     if absent := [name for name in COLUMNS if name not in present]:
