@@ -13,6 +13,7 @@ from gwas_mcei.genotypes.text_array import as_polars
 MIXED_STRANDS = 0.01
 # PLINK writes the first for an allele that a file's samples lack, and VCF the second.
 _UNKNOWN, _NO_ID = ["0", "."], ["", ".", "NA"]
+MOST_ALIKE = 20
 _COMPLEMENT = dict(zip("ACGT", "TGCA", strict=True))
 
 
@@ -26,15 +27,17 @@ class Shared(NamedTuple):
 
 
 def find_shared(wanted: pd.DataFrame, variants: pd.DataFrame, usable: np.ndarray) -> Shared:
-    """Match by place and alleles, and then by ID and alleles, among a mask of the variants."""
-    ours, theirs = _keys(wanted), _keys(variants).filter(usable)
-    is_placed, is_named = pl.col("position") > 0, ~pl.col("id").is_in(_NO_ID)
-    same = ["chromosome", "position", "id"]
-    turns = [([*same, "turn"], pl.lit(True)), (same[:2], is_placed), (same[2:], is_named)]
-    ours, theirs = (side.with_columns(turn=pl.int_range(pl.len()).over(same)) for side in (ours, theirs))
+    """Match by place and then by ID, and always by alleles, among a mask of the variants.
+
+    A variant that has neither is known only by the `row` that it had in the model's own genotypes.
+    """
+    ours = _keys(wanted).with_columns(row=wanted["row"].to_numpy(np.int64))
+    theirs = _keys(variants).with_columns(row=pl.col("number").cast(pl.Int64)).filter(usable)
+    is_placed, is_named, place = pl.col("position") > 0, ~pl.col("id").is_in(_NO_ID), ["chromosome", "position"]
+    turns = [([*place, "id", "row"], pl.lit(True)), ([*place, "id"], is_named), (place, is_placed), (["id"], is_named)]
     found, near = [], []
     for key, known in turns:
-        pairs = ours.filter(known).join(theirs.filter(known), on=key)
+        pairs = ours.filter(telling := known & (pl.len().over(key) <= MOST_ALIKE)).join(theirs.filter(telling), on=key)
         near.append(pairs["number"])
         pairs = pairs.with_columns(way=_way()).drop_nulls("way").sort("way", "number", "number_right")
         pairs = pairs.unique("number", keep="first", maintain_order=True).unique("number_right", keep="first")

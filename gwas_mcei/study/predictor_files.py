@@ -19,10 +19,13 @@ VARIANTS_FILE, ACCURACY_FILE, FOLDS_FILE = "variants.npz", "accuracy.tsv", "fold
 _TEXT = ("chromosome", "id", "effect_allele", "other_allele")
 
 
-def save_variants(folder: Path, variants: pd.DataFrame, means: np.ndarray, deviations: np.ndarray) -> Record:
-    """Save the model's variants, and return their entry in its record."""
+def save_variants(
+    folder: Path, variants: pd.DataFrame, rows: np.ndarray, means: np.ndarray, deviations: np.ndarray
+) -> Record:
+    """Save the rows that are the model's variants, and return their entry in its record."""
+    variants = variants.iloc[rows]
     stored = {name: variants[name].tolist() for name in _TEXT}
-    numbers = {"position": variants["position"].to_numpy(), "mean": means, "deviation": deviations}
+    numbers = {"position": variants["position"].to_numpy(), "row": rows, "mean": means, "deviation": deviations}
     schema.save(folder / VARIANTS_FILE, stored | numbers)
     return {"file": VARIANTS_FILE, "digest": digest(means)}
 
@@ -56,12 +59,12 @@ def predictors_of(model: Model) -> Record:
 
 
 def load_variants(model: Model) -> pd.DataFrame:
-    """Return the variants, with the `mean` and `deviation` of their counts in the training samples."""
+    """Return the variants, with their `row`, and the `mean` and `deviation` of their counts in the training samples."""
     entry = predictors_of(model)["variants"]
     with schema.opened(path := model.folder / Path(entry["file"]).name) as stored:
         _check(path, stored["mean"], entry)
         variants = variant_table(**{name: stored[name] for name in (*_TEXT, "position")})
-        return variants.assign(mean=stored["mean"], deviation=stored["deviation"])
+        return variants.assign(**{name: stored[name] for name in ("row", "mean", "deviation")})
 
 
 def load_weights(model: Model, trait: str, *, ancestry: bool) -> np.ndarray:

@@ -56,9 +56,9 @@ def with_predictors(model: Model, fitter: Fitter, tables: Tables | None) -> Mode
     panel = _widened_panel(fitter)
     if is_wanted:
         with fitter.journal.stage("weights"):
-            variants = fitter.genotypes.variants.iloc[panel.rows]
+            variants = fitter.genotypes.variants
             record["variants"] = save_variants(
-                model.folder, variants, panel_means(panel), panel.variant_deviation / COPY
+                model.folder, variants, panel.rows, panel_means(panel), panel.variant_deviation / COPY
             )
             for name, weights in _weights(model, fitter, panel):
                 record["weights"][name] = save_weights(model.folder, model.record.traits[name].file, weights)

@@ -69,6 +69,16 @@ def test_a_score_depends_on_neither_order_nor_alleles_nor_company(trained):
         )
 
 
+def test_variants_with_no_id_or_place_are_known_by_their_rows():
+    counts = independent(rng := np.random.default_rng(3), 100, 60)
+    counts[::7] = 0
+    genotypes = in_memory(counts)
+    nameless = replace(genotypes, variants=genotypes.variants.assign(id=".", position=0))
+    pheno = table(genotypes, y=rng.normal(size=100) @ counts)
+    scores = gwas_mcei.predict(nameless, gwas_mcei.fit(nameless, pheno=pheno, method="lmm", threads=1))
+    assert np.corrcoef(scores["y"], pheno["y"])[0, 1] > 0.9
+
+
 def test_a_missing_call_takes_the_training_mean(trained):
     counts, _, model = trained
     both = np.repeat(counts[:, :1], 2, axis=1)
