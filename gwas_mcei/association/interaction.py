@@ -95,13 +95,15 @@ class Within:
     """The tests of the samples' own slopes on some of the exposure's columns, which are traits in their own right.
 
     correlation: of their scores and, last, the main trait's.
+    overlap: that of each one's score with the score of the same column between samples.
     """
 
     slopes: dict[int, tuple[TraitTest, Operand]]
     correlation: np.ndarray
+    overlap: np.ndarray
 
     @classmethod
-    def of(cls, trait: SolvedTrait, slopes: dict[int, tuple[TraitTest, Operand]]) -> "Within":
+    def of(cls, trait: SolvedTrait, mean: np.ndarray, slopes: dict[int, tuple[TraitTest, Operand]]) -> "Within":
         null, size = trait.null, trait.exposure.shape[1] + 1
         residuals, order = np.zeros((len(trait.samples), size)), np.argsort(trait.samples)
         residuals[:, -1] = null.residual
@@ -111,7 +113,22 @@ class Within:
         forms = pairs.form(residuals[:, first.ravel()], residuals[:, second.ravel()]).reshape(size, size)
         sizes = np.sqrt(np.diag(forms).clip(1e-300))
         strengths, axes = np.linalg.eigh(np.where(np.eye(size), 1, forms / np.outer(sizes, sizes)))
-        return cls(slopes, axes * strengths.clip(1 - MOST_CORRELATION) @ axes.T)
+        between = (trait.exposure - mean) * null.residual[:, None]
+        overlap = (
+            pairs.form(between, residuals[:, :-1]) / np.sqrt(pairs.form(between, between).clip(1e-300)) / sizes[:-1]
+        )
+        return cls(slopes, axes * strengths.clip(1 - MOST_CORRELATION) @ axes.T, overlap.clip(0, 1))
+
+    def discounted(self, parts: list[Evidence]) -> list[Evidence]:
+        """A sample's mean holds some of its slope, so the two tests together tell less than their sum."""
+        first, second = (np.diagonal(part.precision, axis1=1, axis2=2) for part in parts)
+        kept = (
+            1 / (1 + 2 * np.sqrt(first * second) @ self.overlap / np.sum(first + second, axis=1).clip(1e-300))[:, None]
+        )
+        return [
+            Evidence(kept[:, None] * each.precision, kept * each.pull, each.tested, kept * each.shared)
+            for each in parts
+        ]
 
     def test(self, block: Coded, main: Estimates, unit: float, least: float, top: int) -> Evidence:
         """Effects are in the main trait's `unit`."""
@@ -155,7 +172,7 @@ class Interaction:
     ) -> "Interaction":
         mean = np.average(trait.exposure, axis=0, weights=trait.null.precision.operand()[0])
         between = Between.of(trait, mean, make) if np.ptp(trait.exposure, axis=0).any() else None
-        return cls(test, mean, between, Within.of(trait, slopes) if slopes else None, least)
+        return cls(test, mean, between, Within.of(trait, mean, slopes) if slopes else None, least)
 
     def fill(self, table: np.ndarray, block: Coded, main: Estimates, top: int) -> None:
         """Add the interaction's columns. `top` is the greatest value that the block's coding has."""
@@ -167,6 +184,8 @@ class Interaction:
             parts.append(evidence)
         if self.within:
             parts.append(self.within.test(block, main, self.test.unit, self.least, top))
+        if self.between and self.within:
+            parts = self.within.discounted(parts)
         if not parts:
             return
         joint = joint_model(self.test, main, parts, centre + self.mean, self.test.unit)

@@ -83,7 +83,9 @@ def fit_model(
         key += [tables.covariates.names, tables.covariates.values, tables.kinship, tables.kinship_rows]
         key += [records.owners if (records := tables.traits[0].records) else None]
         key += [part for trait in tables.traits for part in (trait.name, trait.kind, trait.values)]
-        sample_counts["missing_covariate"] = int(np.sum(~tables.covariates.complete))
+        sample_counts["records_missing_covariate" if records else "missing_covariate"] = int(
+            np.sum(~tables.covariates.complete)
+        )
     folder = workspace.stage_folder("fit", digest(*key))
     tested = (
         genotypes.variants[["chromosome", "position"]][np.isin(study.kinds, (AUTOSOME, UNPLACED))] if is_scan else None

@@ -28,7 +28,7 @@ N_COLUMNS, N_TRACE_PROBES = 8, 4
 # The first few variants calibrate x' P x, unless that leaves it less certain than this.
 N_CALIBRATION, MOST_CALIBRATION, RATIO_ERROR = 12, 96, 0.01
 # Quadratic forms converge twice as fast as solutions, so their columns can stop early.
-TOLERANCE, FORM_TOLERANCE = 3e-3, 3e-2
+TOLERANCE, FORM_TOLERANCES, FORM_ERROR = 3e-3, (0.03, 0.1), 0.005
 
 
 # A lead variant is solved for if it explains this much, or if one copy of it in the kinship, such as a misplaced
@@ -156,6 +156,12 @@ class IterativeSolution:
         return IterativePrecision(approximate, *ratios, *along, float(total), problem.variances.genetic > 0)
 
 
+def _form_tolerance(variances: Variances, weights: np.ndarray) -> float:
+    """A form's error is at most its squared residual times the ratio of genetic to noise variance."""
+    ratio = max(variances.genetic / variances.noise * float(weights.mean()), 1e-9)
+    return float(np.clip(np.sqrt(FORM_ERROR / ratio), *FORM_TOLERANCES))
+
+
 def _with_added_z(design: Design, approximate: Projection, solved: np.ndarray, added: np.ndarray) -> np.ndarray:
     """Update solves for more variance along z, by Woodbury's identity. Along z, the approximate P is the true one."""
     if not added.any():
@@ -223,7 +229,10 @@ class IterativeSolver:
         groups, variants = screen.lead_groups[chosen], screen.leads(chosen)
         own = weights[:, (places := np.argmax(part.left_out == groups[:, None], axis=1))]
         approximate = design.approximate(weights[:, 0], variances)
-        solved, _ = yield from conjugate_gradients(design, variances, own, approximate, variants, groups, TOLERANCE)
+        tolerances = np.where(screen.lead_shares[chosen] > LEAD_SHARE, TOLERANCE, _form_tolerance(variances, weights))
+        solved, _ = yield from conjugate_gradients(
+            design, variances, own, approximate, variants, groups, tolerances, for_forms=True
+        )
         solved = _with_added_z(design, approximate, solved, part.added_z[places])
         return Leads(groups, variants.astype(np.float32), solved.astype(np.float32))
 
@@ -231,6 +240,7 @@ class IterativeSolver:
         weights, whole = design.weights(part.fitted[:, 0]), len(self._panel.groups.names)
         approximate = design.approximate(weights, part.variances)
         solve = partial(conjugate_gradients, design, part.variances, weights[:, None], approximate)
+        solve_forms = partial(solve, tolerance=_form_tolerance(part.variances, weights), for_forms=True)
 
         def residuals() -> Steps[np.ndarray]:
             if part.residuals is not None:
@@ -242,7 +252,7 @@ class IterativeSolver:
             for some in (slice(N_CALIBRATION), slice(N_CALIBRATION, None)):
                 variants = standardised(self._calls[some], design)
                 left_out = np.where(leaves_out, self._groups[some], whole)
-                solved, _ = yield from solve(variants, left_out, FORM_TOLERANCE)
+                solved, _ = yield from solve_forms(variants, left_out)
                 forms = np.hstack([forms, np.sum(variants * [solved, approximate.times(variants)], axis=1)])
                 exact, rough = forms.sum(axis=1) + 1e-9
                 if np.linalg.norm(forms[0] / exact - forms[1] / rough) < RATIO_ERROR:
@@ -252,7 +262,7 @@ class IterativeSolver:
         def trace_ratio() -> Steps[float]:
             # Probes as noisy as each sample keep the error small where weights vary widely.
             probes, root = self._probes[design.used, :N_TRACE_PROBES], np.sqrt(approximate.weights)[:, None]
-            solved, _ = yield from solve(probes / root, np.full(N_TRACE_PROBES, whole), FORM_TOLERANCE)
+            solved, _ = yield from solve_forms(probes / root, np.full(N_TRACE_PROBES, whole))
             relatives = self._relatives.among(design.used)
             excess = relatives.form(probes * root, solved - approximate.times(probes / root)).mean()
             return 1 + excess / approximate.trace(relatives)

@@ -72,14 +72,17 @@ def conjugate_gradients(
     approximate: Projection | Sequence[Projection],
     targets: np.ndarray,
     left_out: np.ndarray,
-    tolerance: float,
+    tolerance: float | np.ndarray,
     *,
     with_genetic: bool = False,
+    for_forms: bool = False,
 ) -> Steps[tuple[np.ndarray, np.ndarray]]:
     """Return P @ targets, and if wanted genetic K times that. Each column has its own `left_out` group and `weights`.
 
     `approximate` is the preconditioner, or each column's. It holds z's part of V, which deflates K, and keeps every
-    direction orthogonal to the covariates. Each column stops at the relative tolerance.
+    direction orthogonal to the covariates. Each column stops at its relative tolerance.
+
+    for_forms: add what the preconditioner makes of the last residual. That takes no pass, and is nearly a further step.
     """
     z, noise = design.z, variances.noise / weights
     # Only these few matrices, in float32, are held while the other traits and the pass take their turns.
@@ -103,16 +106,28 @@ def conjugate_gradients(
             genetic[:, active] += length * shared
         np.subtract(residual, np.multiply(product, length, out=product), out=residual, casting="unsafe")
 
-    direction, size = preconditioned()
-    goal = tolerance**2 * size + 1e-20
+    steepest, size = preconditioned()
+    direction, goal = steepest, tolerance**2 * size + 1e-20
+    leeway = np.broadcast_to(np.minimum(1, MOST_ROUNDING / tolerance), goal.shape)
     for _ in range(MOST_STEPS):
         if not (going := size > goal[active]).all():
+            if for_forms:
+                _extrapolate(solution, targets, active[~going], steepest[:, ~going], size[~going])
             active, size, residual, direction = active[going], size[going], residual[:, going], direction[:, going]
             noise = noise[:, going] if noise.shape[1] > 1 else noise
         if not len(active):
             return solution, genetic
-        errors = np.sqrt(goal[active] / size) * min(1, MOST_ROUNDING / tolerance)
+        errors = np.sqrt(goal[active] / size) * leeway[active]
         step(variances.genetic * (yield direction, left_out[active], errors) if variances.genetic else np.zeros(1))
         earlier, (steepest, size) = size, preconditioned()
-        direction = np.add(steepest, (size / earlier).astype(np.float32) * direction, out=steepest)
+        direction *= (size / earlier).astype(np.float32)
+        direction += steepest
     raise UnfitTraitError(UNCONVERGED)
+
+
+def _extrapolate(
+    solution: np.ndarray, targets: np.ndarray, columns: np.ndarray, steepest: np.ndarray, size: np.ndarray
+) -> None:
+    """A target's form lacks r' P r, of which `size` is the estimate; the step itself is orthogonal to the target."""
+    own = solution[:, columns]
+    solution[:, columns] = own * (1 + size / np.einsum("nc,nc->c", targets[:, columns], own).clip(1e-30)) + steepest
