@@ -37,7 +37,7 @@ def kernel(function: Function, **options: Any) -> Function:
 
 def summing_kernel(function: Function) -> Function:
     """As `kernel`, but floats may be added in any order, so that a sum can run on vectors."""
-    return kernel(function, fastmath={"reassoc"})
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 @cache

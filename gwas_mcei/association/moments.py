@@ -11,16 +11,16 @@ from gwas_mcei.engine.carriers import EFFECT_ALLELE, MISSING_CALLS, NOTHING, OTH
 from gwas_mcei.engine.decoding import count_calls
 from gwas_mcei.engine.device import on_device
 from gwas_mcei.engine.digits import DIGIT_BASE, Digits
+from gwas_mcei.engine.dosages import dosage_sums
 from gwas_mcei.engine.vectors import RUN, add_run
 from gwas_mcei.lazy import lazy
-from gwas_mcei.spans import evenly, spans
+from gwas_mcei.spans import evenly
 
 # A trait's fixed columns, after which come the family's tallies. Squared counts are summed against the first three.
 USED, WEIGHT, SQUARED_RESIDUAL, RESIDUAL, COPIES = range(N_FIXED := 5)
 N_SQUARED, FIXED_DIGITS = 3, 3
 # A list is quicker than a tile up to this share of the samples. Both give the same whole numbers.
 LISTED_SHARE = 1 / 16
-DOSAGE_ROWS, DOSAGE_SAMPLES = 64, 2048
 _COUNT, _SQUARE, _IS_MISSING = np.array([[[2, 0, 1, 0]], [[4, 0, 1, 0]], [[0, 1, 0, 0]]], np.uint8)
 
 
@@ -74,7 +74,7 @@ class Operand:
     def for_dosages(
         cls, fixed: np.ndarray, own: np.ndarray, samples: np.ndarray, n: int, n_squared: int = N_SQUARED
     ) -> "Operand":
-        terms = _in_file(fixed, own, samples, n, np.float32)
+        terms = np.asfortranarray(_in_file(fixed, own, samples, n, np.float32))
         totals = terms.sum(axis=0, dtype=np.float64)
         return cls._of(terms, np.ones(len(totals)), totals, np.arange(fixed.shape[1]), own.shape[1], n_squared)
 
@@ -88,7 +88,7 @@ class Operand:
     def without_own(self) -> "Operand":
         """Return the operand of the fixed columns alone, which is much narrower."""
         fixed = slice(len(self.targets))
-        terms = self.terms[:, fixed].copy()
+        terms = self.terms[:, fixed].copy(order="K")
         return replace(self, terms=terms, worths=self.worths[fixed], totals=self.totals[fixed], n_own=0)
 
     def about_means(self, origin: np.ndarray, linear: np.ndarray, absent: np.ndarray, squared: np.ndarray) -> Moments:
@@ -140,42 +140,19 @@ class DosageBlock:
         self._dosages = np.ascontiguousarray(dosages)
 
     def moments(self, operand: Operand) -> Moments:
-        dosages, terms = self._dosages, operand.terms
-        used = np.flatnonzero(terms[:, USED])
-        origin = _medians(dosages.take(used[evenly(len(used), 15)], axis=1))
-        linear, absent = np.zeros((2, len(dosages), terms.shape[1]))
-        squared = np.zeros((len(dosages), operand.squared.shape[1]))
-        for samples in spans(len(terms), DOSAGE_SAMPLES):
-            values, squares = np.empty((2, DOSAGE_ROWS, samples.stop - samples.start), np.float32)
-            for rows in spans(len(dosages), DOSAGE_ROWS):
-                count = rows.stop - rows.start
-                if _shift(dosages[rows], samples.start, origin[rows], values, squares):
-                    absent[rows] += np.isnan(dosages[rows, samples]).astype(np.float32) @ terms[samples]
-                # Every product has one shape, so a variant's sums do not depend on its place in the block.
-                linear[rows] += (values @ terms[samples])[:count]
-                squared[rows] += (squares @ operand.squared[samples])[:count]
-        return operand.about_means(origin.astype(np.float64), linear, absent, squared)
+        columns = np.ascontiguousarray(operand.terms.T)
+        used = np.flatnonzero(columns[USED])
+        origin = _medians(self._dosages.take(used[evenly(len(used), 15)], axis=1))
+        linear, absent, squared = dosage_sums(self._dosages, origin, columns, width := operand.squared.shape[1])
+        own = np.s_[: len(origin), : len(columns)]
+        sums = map(np.ascontiguousarray, (linear[own], absent[own], squared[own][:, :width]))
+        return operand.about_means(origin.astype(np.float64), *sums)
 
 
 def _medians(values: np.ndarray) -> np.ndarray:
     """Return a middle value of each row's calls, or 0 if it has none."""
     middle = np.sum(~np.isnan(values), axis=1) // 2
     return np.nan_to_num(np.sort(values, axis=1)[np.arange(len(values)), middle])
-
-
-@kernel
-def _shift(dosages: np.ndarray, start: int, origin: np.ndarray, values: np.ndarray, squares: np.ndarray) -> int:
-    """Fill a tile with dosages less their origins, 0 where missing, and one with the squares. Count the missing."""
-    n_missing = np.int32(0)
-    for row in range(len(dosages)):
-        own, out, square, shift = dosages[row, start:], values[row], squares[row], origin[row]
-        for sample in range(len(out)):
-            value = own[sample] - shift
-            n_missing = np.int32(n_missing + (value != value))
-            value = value if value == value else np.float32(0)
-            out[sample], square[sample] = value, value * value
-    values[len(dosages) :], squares[len(dosages) :] = 0, 0
-    return n_missing  # type: ignore[return-value]
 
 
 @kernel

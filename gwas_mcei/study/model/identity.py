@@ -70,10 +70,11 @@ def _check_calls(calls: np.ndarray, genotypes: Genotypes, rows: np.ndarray, plac
     """Refuse if any sample's calls at `rows` are much likelier to be another person's than its saved `calls`."""
     present = np.flatnonzero(places >= 0)
     view, evidence, agreement = genotypes.select_samples(places[present]), np.zeros((3, len(present))), []
+    some = evenly(len(present), 10 * MOST_SAMPLES)
     for part in np.array_split(np.arange(len(rows)), len(rows) // 32 + 1):
         for saved, seen in zip(to_dense(calls[part], len(places)), view.dense(rows[part]), strict=True):
             saved, seen = saved[present], np.ascontiguousarray(seen)
-            correlation = _correlation(saved, seen)
+            correlation = _correlation(saved[some], seen[some])
             _add_evidence(saved, seen if correlation >= 0 else 2 - seen, evidence)
             agreement.append(abs(correlation))
     log_odds, differing, by_chance = evidence
