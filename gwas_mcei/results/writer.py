@@ -15,7 +15,15 @@ from gwas_mcei.association.statistics import STATUSES, is_status, untested_rows,
 from gwas_mcei.files.atomic import staged
 from gwas_mcei.files.bgzf import write_pieces
 from gwas_mcei.files.row_spool import RowSpool
-from gwas_mcei.results.files import COLUMNS, VARIANT_COLUMNS, column_type, to_pandas, variant_table, write_results
+from gwas_mcei.results.files import (
+    COLUMNS,
+    VARIANT_COLUMNS,
+    column_type,
+    missing_marks,
+    to_pandas,
+    variant_table,
+    write_results,
+)
 from gwas_mcei.results.row_text import VariantText
 from gwas_mcei.spans import spans
 
@@ -82,7 +90,8 @@ class ResultWriter:
         if path.suffix == ".parquet":
             return self.table(rows)
         schema = {name: column_type(name) for name in _columns(rows.dtype)}
-        return pl.read_csv(b"".join(self._lines(rows.dtype, [rows])), separator="\t", quote_char=None, schema=schema)
+        text = b"".join(self._lines(rows.dtype, [rows]))
+        return pl.read_csv(text, separator="\t", quote_char=None, schema=schema, null_values=missing_marks(schema))
 
     def _lines(self, row_type: np.dtype, pieces: Iterable[np.ndarray]) -> Iterator[memoryview]:
         columns = _columns(row_type)

@@ -145,3 +145,9 @@ def test_lambda_gc_equals_its_definition(count):
     logs = np.append(-np.log10(chi2.sf(squares, 1)), np.nan)
     assert lambda_gc(logs) == pytest.approx(np.median(squares) / chi2.median(1))
     assert np.isnan(lambda_gc(logs[-1:]))
+
+
+def test_a_hit_may_lack_one_of_its_tests(tmp_path):
+    rows = make_statistics(2, interaction_beta=[0.5, np.nan])
+    read = ResultWriter(make_variants([1], 2)).as_read(rows, tmp_path / "y.tsv")
+    assert read["interaction_beta"].to_list() == [0.5, None]
