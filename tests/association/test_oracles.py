@@ -162,6 +162,24 @@ def test_reml_on_a_breeding_population_equals_the_dense_one(heritability, solver
     assert fitted.heritability_se < 0.07
 
 
+def test_a_cross_whose_kinship_has_a_few_huge_eigenvalues_is_fitted(monkeypatch):
+    rng, n, sizes = np.random.default_rng(0), 2000, [2000] + [100] * 6
+    counts = np.vstack(
+        [
+            np.logical_xor.accumulate(rng.random((m, 2, n)) < np.r_[0.5, [1 / m] * (m - 1)][:, None, None]).sum(axis=1)
+            for m in sizes
+        ]
+    )
+    genotypes = in_memory(counts, np.repeat(np.arange(1, 8), sizes))
+    pheno = table(genotypes, y=counts[500] + 0.4 * counts[1250] + rng.normal(size=n))
+    monkeypatch.setattr("gwas_mcei.study.fitter.EXACT_SAMPLES", 0)
+    monkeypatch.setattr("gwas_mcei.outcome.solvers.krylov.MOST_STEPS", 40)
+    found = gwas_mcei.fit(genotypes, pheno=pheno, predictors="no").record.traits["y"]
+    monkeypatch.setattr("gwas_mcei.engine.panel.PRECISE_SAMPLES", n)
+    expected = gwas_mcei.fit(genotypes, pheno=pheno, predictors="no").record.traits["y"]
+    assert found.heritability == pytest.approx(expected.heritability, abs=2e-3)
+
+
 @pytest.mark.parametrize("is_binary", [False, True])
 def test_conditioning_a_saved_model_is_as_good_as_fitting_it_again(counts, solver, is_binary):
     rng, counts = np.random.default_rng(5), counts.copy()

@@ -17,11 +17,13 @@ MOST_STEPS = 2000
 QUADRATURE_ERROR, LOOSE_ERROR, SETTLED_SHARE = 1e-3, 3e-2, 0.01
 # Rounding at random enters a quadrature only by its square. A solve never corrects it, however loose its tolerance.
 MOST_ROUNDING = 0.02
+# Large eigenvalues that z leaves, as in a cross, magnify it. They show as a wide spectrum, or as a slow solve.
+WIDE_SPECTRUM, SLOW_STEPS = 4.0, 6
 UNCONVERGED = f"the mixed model did not converge in {MOST_STEPS} steps"
 
 
 def lanczos_spectra(
-    working: Working, responses: np.ndarray, probes: np.ndarray, left_out: int
+    working: Working, responses: np.ndarray, probes: np.ndarray, left_out: int, rounding: float = MOST_ROUNDING
 ) -> Steps[list[Spectrum]]:
     """Return each response's spectrum. Random sign `probes` stand in for the count of eigenvalues.
 
@@ -35,13 +37,15 @@ def lanczos_spectra(
     previous, coupling = np.zeros_like(current), np.zeros(len(masses))
     diagonals, couplings, next_check, shares = [], [], 2, np.inf
     for step in range(1, MOST_STEPS + 1):
-        product = yield root * current, np.full(len(masses), left_out), np.full(len(masses), MOST_ROUNDING)
+        product = yield root * current, np.full(len(masses), left_out), np.full(len(masses), rounding)
         following = working.without_basis(root * product)
         diagonals.append(np.sum(following * current, axis=0))
         following -= current * diagonals[-1] + previous * coupling
         coupling = np.linalg.norm(following, axis=0)
         coupling[coupling < 1e-6 * working.weights.mean()] = 0
         couplings.append(coupling)
+        if rounding and np.median(coupling[n_responses:]) > WIDE_SPECTRUM * working.weights.mean():
+            return (yield from lanczos_spectra(working, responses, probes, left_out, 0.0))
         previous, current = current, following / np.where(coupling, coupling, np.inf)
         if step < next_check:
             continue
@@ -109,7 +113,7 @@ def conjugate_gradients(
     steepest, size = preconditioned()
     direction, goal = steepest, tolerance**2 * size + 1e-20
     leeway = np.broadcast_to(np.minimum(1, MOST_ROUNDING / tolerance), goal.shape)
-    for _ in range(MOST_STEPS):
+    for count in range(MOST_STEPS):
         if not (going := size > goal[active]).all():
             if for_forms:
                 _extrapolate(solution, targets, active[~going], steepest[:, ~going], size[~going])
@@ -117,7 +121,7 @@ def conjugate_gradients(
             noise = noise[:, going] if noise.shape[1] > 1 else noise
         if not len(active):
             return solution, genetic
-        errors = np.sqrt(goal[active] / size) * leeway[active]
+        errors = np.sqrt(goal[active] / size) * leeway[active] * (count < SLOW_STEPS)
         step(variances.genetic * (yield direction, left_out[active], errors) if variances.genetic else np.zeros(1))
         earlier, (steepest, size) = size, preconditioned()
         direction *= (size / earlier).astype(np.float32)
