@@ -10,8 +10,11 @@ from scipy.special import ndtri
 from gwas_mcei.genotypes.packing import take_samples, to_dense
 from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.results.thresholds import ALPHA
+from gwas_mcei.spans import evenly
 
 STRETCHES, STRETCH_VARIANTS, MOST_SAMPLES = 20, 128, 500
+# Rows are read whole, so a large cohort gets only the stretches that make 1% of its variants, or this many genotypes.
+FEW_GENOTYPES = 50_000_000
 # Neighbours have much the same N, so it is drawn for one variant in this many.
 SPACING = 3
 
@@ -30,7 +33,9 @@ def independent_share(
     # A rare variant may be tested and yet have few carriers among the chosen samples, or none.
     least = max(mac * len(chosen) / n_samples, 2 * maf * len(chosen), 0.5)
     count = min(STRETCHES, -(-len(rows) // STRETCH_VARIANTS))
-    for start in np.linspace(0, max(len(rows) - STRETCH_VARIANTS, 0), count).astype(int):
+    starts = np.linspace(0, max(len(rows) - STRETCH_VARIANTS, 0), count).astype(int)
+    affordable = max(len(rows) // 100, FEW_GENOTYPES // genotypes.n_samples) // STRETCH_VARIANTS
+    for start in starts[evenly(count, max(affordable, 2))]:
         block = genotypes.reader.read(rows[start : start + STRETCH_VARIANTS])
         counts = to_dense(take_samples(block, samples[chosen]), len(chosen))
         missing = np.isnan(counts)

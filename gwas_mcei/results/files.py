@@ -22,7 +22,6 @@ from gwas_mcei.errors import InputError
 from gwas_mcei.files.atomic import staged
 from gwas_mcei.files.bgzf import write_pieces
 from gwas_mcei.genotypes.text_array import as_polars
-from gwas_mcei.spans import spans
 
 SUFFIXES = {"tsv": ".tsv", "tsv.gz": ".tsv.gz", "parquet": ".parquet"}
 COLUMNS = {
@@ -50,7 +49,7 @@ VARIANT_COLUMNS = {
     "id": "snp",
 }
 CHUNK_ROWS = 200_000
-_FLOAT32_DECADES = 37
+_FLOAT32_DECADES, _LONG_COLUMN = 37, 20_000
 _MAX_STEM_BYTES = 120
 _RESERVED_STEM = re.compile(r"confounders$|(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³]) *(\.|$)", re.IGNORECASE)
 _FORMULA = re.compile(r"\s*[=+\-@](?!\d*\.?\d*$)")
@@ -111,11 +110,14 @@ def printable(table: pl.DataFrame) -> pl.DataFrame:
     """Shorten floats to about seven digits, and spell out the p-values that no float holds."""
     columns = [_p_values(table["neg_log_10_p_value"])] if table["p_value"].dtype.is_float() else []
     for column in table.drop("p_value"):
-        if column.dtype == pl.Float64:
-            size = column.abs()
-            if not ((size > 10.0**_FLOAT32_DECADES) | ((size > 0) & (size < 10.0**-_FLOAT32_DECADES))).any():
-                columns.append(column.cast(pl.Float32))
+        if column.dtype == pl.Float64 and _fits_float32(column):
+            columns.append(column.cast(pl.Float32))
     return table.with_columns(columns)
+
+
+def _fits_float32(column: pl.Series) -> bool:
+    size = column.abs()
+    return not ((size > 10.0**_FLOAT32_DECADES) | ((size > 0) & (size < 10.0**-_FLOAT32_DECADES))).any()
 
 
 def _p_values(neg_log_10_p: pl.Series) -> pl.Series:
@@ -219,19 +221,25 @@ def _folded(stem: str) -> str:
 
 
 def write_table(table: pd.DataFrame | Mapping[str, np.ndarray], path: Path) -> None:
-    """Write a small TSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    names, columns = zip(*table.items(), strict=True)
+    """Write a TSV that is held in memory. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    cells = {str(_as_text(name)): _cells(np.asarray(column)) for name, column in table.items()}
     with staged(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow(map(_as_text, names))
-        for span in spans(len(columns[0]), 1 << 14):
-            writer.writerows(zip(*(_cells(np.asarray(column)[span]) for column in columns), strict=True))
+        if len(next(iter(cells.values()))) > _LONG_COLUMN:
+            file.write(pl.DataFrame(cells, dict.fromkeys(cells, pl.String)).write_csv(separator="\t"))
+        else:  # Polars would take a millisecond more for each of thousands of small tables.
+            rows = zip(*cells.values(), strict=True)
+            csv.writer(file, delimiter="\t", lineterminator="\n").writerows([cells, *rows])
 
 
-def _cells(values: np.ndarray) -> Sequence[object]:
-    if values.dtype.kind == "f":
-        return ("%.7g " * len(values) % tuple(values.tolist())).replace("nan", "NA").split()
-    return ["NA" if pd.isna(value) else _as_text(value) for value in values.tolist()]
+def _cells(values: np.ndarray) -> Sequence[str | None] | pl.Series:
+    """Return a column as text. An empty cell is None, which unlike empty text is written without quotes."""
+    if values.dtype.kind != "f":
+        pairs = zip(values.tolist(), pd.isna(values).tolist(), strict=True)
+        return ["NA" if absent else str(_as_text(value)) or None for value, absent in pairs]
+    # Python prints the neater text, but too slowly for a table of samples.
+    if len(values) > _LONG_COLUMN and _fits_float32(numbers := pl.Series(values, nan_to_null=True)):
+        return numbers.cast(pl.Float32).cast(pl.String).fill_null("NA")
+    return ("%.7g " * len(values) % tuple(values.tolist())).replace("nan", "NA").split()
 
 
 def _as_text(value: object) -> object:

@@ -151,3 +151,11 @@ def test_a_hit_may_lack_one_of_its_tests(tmp_path):
     rows = make_statistics(2, interaction_beta=[0.5, np.nan])
     read = ResultWriter(make_variants([1], 2)).as_read(rows, tmp_path / "y.tsv")
     assert read["interaction_beta"].to_list() == [0.5, None]
+
+
+def test_a_long_table_keeps_its_digits_and_missing_values(tmp_path):
+    values = np.append(np.random.default_rng(0).normal(size=20_000), np.nan)
+    write_table({"FID": np.full(len(values), "", object), "z": values, "tiny": values * 1e-200}, tmp_path / "t.tsv")
+    assert (tmp_path / "t.tsv").read_text().endswith("\n\tNA\tNA\n")
+    read = pd.read_table(tmp_path / "t.tsv")
+    np.testing.assert_allclose(read[["z", "tiny"]], np.outer(values, [1, 1e-200]), rtol=1e-6)
