@@ -127,7 +127,7 @@ def _cross_validate(model: Model, fitter: Fitter, panel: Panel, tables: Tables, 
         for fold in range(n_folds)
         for trait in whole.of_samples(everyone, folds != fold).traits
     }
-    again = replace(fitter, folder=model.folder / "folds")
+    again = replace(fitter, folder=model.folder / f"folds-{n_folds}")
     again.folder.mkdir(exist_ok=True)
     again.panel = fitter.panel
     entries, _ = again.nulls(cohort, replace(tables, traits=[replace(turns[name][0], name=name) for name in turns]))
