@@ -269,7 +269,8 @@ def _summary(
 ) -> tuple[Heritability, dict[str, float]]:
     """Return the heritability, and the variance components in the trait's own unit."""
     design, spread, z_spread = working.design, model.solver.spread(working.design), working.design.z.var(axis=0)
-    spectrum = spectrum if plain.z.any() else _with_z(working, spectrum)
+    # The other families go by moments, which z's few large eigenvalues would rule.
+    spectrum = _with_z(working, spectrum) if design.family.linear and not plain.z.any() else spectrum
     found = design.family.heritability(spectrum, plain, working.fitted, spread, float(plain.z @ z_spread))
     components = {
         "confounder": final.z @ z_spread,

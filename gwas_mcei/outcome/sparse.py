@@ -64,7 +64,7 @@ def fit_sparse_terms(panel: Panel, screen: Screen) -> list[SparseFit]:
         return []
     ranked = np.argsort(-np.abs(scores), kind="stable")[:count]
     chunk, scores = Chunk.of(panel.take(ranked), panel.n_samples), scores[ranked].astype(np.float64)
-    gram, total = _gram(working, chunk, panel.runtime), working.spread(whitened)
+    gram, total = candidate_gram(working, chunk, panel.runtime), working.spread(whitened)
     learned = learn_prior(gram, scores, total, working.freedom, panel.n_variants, weights.mean())
     certain = certain_effects(gram, scores, learned)
     kept = ~left_out_with(gram, panel.variant_group[ranked], len(panel.groups.names))
@@ -120,7 +120,7 @@ def certain_effects(gram: np.ndarray, scores: np.ndarray, learned: Posterior) ->
     return Posterior(prior, effects, spreads, float(members[1:].sum()))
 
 
-def _gram(working: Working, chunk: Chunk, runtime: Runtime) -> np.ndarray:
+def candidate_gram(working: Working, chunk: Chunk, runtime: Runtime) -> np.ndarray:
     """Return the candidates' weighted Gram matrix, given the covariates and z."""
     design, root = working.design, working.design.padded(working.root)
     if np.ptp(working.weights) == 0:
