@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gwas_mcei.association.base import BlockSource, SolvedTrait
-from gwas_mcei.association.moments import Block, CallBlock, DosageBlock, Operand
-from gwas_mcei.genotypes.packing import to_dense, to_packed
+from gwas_mcei.association.codings import ADDITIVE, Codings
+from gwas_mcei.association.moments import Operand
+from gwas_mcei.genotypes.packing import to_dense
 from gwas_mcei.genotypes.source import DENSE_BLOCK_BYTES
 from gwas_mcei.spans import spans
 
@@ -68,10 +69,6 @@ class Region:
         operand = Operand.for_dosages(*layout) if source.has_dosages else Operand.for_calls(*layout, 2)
         for span in spans(len(self.rows), DENSE_BLOCK_BYTES // (4 * source.n_samples) + 1):
             calls, _ = source.read(self.rows[span], self.kind)
-            block: Block = (
-                DosageBlock(to_dense(calls, source.n_samples))
-                if source.has_dosages
-                else CallBlock(to_packed(calls), source.n_samples, source.device)
-            )
+            block = Codings(calls, source)[ADDITIVE].sums
             parts.append((block.moments(operand).own / np.sqrt(self.information[span, None])).astype(np.float32))
         return np.concatenate(parts).T

@@ -113,7 +113,8 @@ class Weigher:
         along = variances.z * (residual @ design.z) / np.where(eigenvalues, eigenvalues, np.inf)
         own = design.padded(variances.genetic * residual[:, None])
         columns, sparse = np.hstack([own, own]).astype(np.float64), np.zeros((2, self.panel.n_variants), np.float32)
-        columns[:, 0] += self.confounder.z[:, : len(along)] @ along
+        if along.any():  # An LMM's z only speeds up its solver, and is not the model's.
+            columns[:, 0] += self.confounder.z[:, : len(along)] @ along
         sparse[:, term.variants] = term.effects
         for other, other_term, other_errors in plain:
             share = blending_share(errors, other_errors, working.weights)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
@@ -22,12 +22,16 @@ from gwas_mcei.outcome.design import Design
 from gwas_mcei.outcome.faults import TRAIT_FAULTS
 from gwas_mcei.outcome.kinship import DenseKinship
 from gwas_mcei.outcome.null import NullModel
+from gwas_mcei.results.effective import independent_share
 from gwas_mcei.spans import spans
 from gwas_mcei.study.batches import Batches, HeldRows, Member, Samples, Segment, Stratum
 from gwas_mcei.study.methods import METHODS
 from gwas_mcei.study.model.saved import Model
-from gwas_mcei.study.run import Study
+from gwas_mcei.study.options import CONFOUNDER, SAMPLES, TRAITS
+from gwas_mcei.study.records import Provenance
+from gwas_mcei.study.run import Study, settled_options
 from gwas_mcei.study.selection import conditioning_variants
+from gwas_mcei.tables.names import names_in
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +88,26 @@ class Runner:
         """Return a digest of all that a test's rows depend on."""
         inputs = self.study.fingerprint, self.model.record.model_id, self.study.kinds, self.places, self.source.sex
         return digest(*inputs, SEGMENT_UNITS, self._conditions, *test.settings, *more)
+
+    def provenance(self, command: str) -> Provenance:
+        """Return what a run's record says of the run, with what its model has settled."""
+        own, fitted = self.study.provenance(command), self.model.record
+        settled = settled_options(self.model, SAMPLES, CONFOUNDER, TRAITS)
+        if self._conditions is not None:
+            named = (name for each in (settled, own.options) for name in names_in(each["condition"]) or [])
+            settled["condition"] = list(dict.fromkeys(named))
+        return replace(
+            own,
+            options=own.options | settled,
+            inputs=own.inputs | {name: fitted.inputs[name] for name in ("pheno", "covar", "kinship", "keep", "remove")},
+            warnings=list(dict.fromkeys([*fitted.warnings, *own.warnings])),
+        )
+
+    def independent_share(self, rows: np.ndarray) -> float | None:
+        """Return the effective number of tests among some rows, over their number."""
+        options, present = self.study.options, self.places >= 0
+        z = self.model.cohort.confounder.z[present]
+        return independent_share(self.genotypes, rows, self.places[present], z, mac=options.mac, maf=options.maf)
 
     def run(self, test: Test, names: list[str], folder: Path) -> Iterator[tuple[str, RowSpool | Exception]]:
         """Yield each trait's rows or its fault, in batches that fit in memory. The caller deletes the spools."""

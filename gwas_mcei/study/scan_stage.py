@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from gwas_mcei.files.records import Record, save_record
 from gwas_mcei.files.row_spool import RowSpool
 from gwas_mcei.genotypes.chromosomes import canonical
 from gwas_mcei.results.cis import FDR, discoveries, write_cis_table
-from gwas_mcei.results.effective import independent_share
 from gwas_mcei.results.files import write_table
 from gwas_mcei.results.folder import CONFOUNDERS, RUN_RECORD
 from gwas_mcei.results.privacy import shareable
@@ -31,13 +30,10 @@ from gwas_mcei.results.writer import every_row
 from gwas_mcei.study.cis_stage import CisScan
 from gwas_mcei.study.keeper import Jobs, Keeper
 from gwas_mcei.study.methods import METHODS
-from gwas_mcei.study.options import CONFOUNDER, SAMPLES, TRAITS
 from gwas_mcei.study.records import RunRecord, RunTrait, Tested, TraitFit, stored
-from gwas_mcei.study.run import settled_options
 from gwas_mcei.study.runner import Runner
 from gwas_mcei.study.windows import Windows
 from gwas_mcei.study.workspace import Workspace, recall, remember
-from gwas_mcei.tables.names import names_in
 
 log = logging.getLogger(__name__)
 
@@ -81,11 +77,7 @@ def scan_model(
         record = run_test(
             runner, test, files, folder, lambda name, spool: keeper.keep(name, every_row(spool, units)), command="scan"
         )
-    present = runner.places >= 0
-    z = runner.model.cohort.confounder.z[present]
-    record["independent_share"] = independent_share(
-        runner.genotypes, rows, runner.places[present], z, mac=options.mac, maf=options.maf
-    )
+    record["independent_share"] = runner.independent_share(rows)
     if options.genes is not None:
         record["inputs"]["genes"] = str(Path(options.genes).expanduser().absolute())
     if options.max_p or windows:
@@ -169,17 +161,8 @@ def _run_record(runner: Runner, command: str, tested: dict[str, Tested], skipped
         log.info("%s: n = %d, lambda GC %.3f; %s", name, traits[name].n, found.lambda_gc or np.nan, counts)
         if "ok" not in found.status_counts:
             log.warning("%s: no variant could be tested (%s)", name, counts)
-    own, settled = study.provenance(command), settled_options(runner.model, SAMPLES, CONFOUNDER, TRAITS)
-    if own.options["condition"] not in (None, settled["condition"]):
-        settled["condition"] = [name for each in (settled, own.options) for name in names_in(each["condition"]) or []]
-    provenance = replace(
-        own,
-        options=own.options | settled,
-        inputs=own.inputs | {name: fitted.inputs[name] for name in ("pheno", "covar", "kinship", "keep", "remove")},
-        warnings=list(dict.fromkeys([*fitted.warnings, *own.warnings])),
-    )
     return RunRecord(
-        **vars(provenance),
+        **vars(runner.provenance(command)),
         model_id=fitted.model_id,
         samples=fitted.samples,
         variants=study.selection.counts | {key: n for key, n in fitted.variants.items() if key.startswith("model")},

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from gwas_mcei.findings.search import SignalSearch
 from gwas_mcei.findings.signals import Rules
 from gwas_mcei.genotypes.chromosomes import chromosome_codes
 from gwas_mcei.genotypes.formats import GenotypeSource
-from gwas_mcei.results.effective import independent_share
 from gwas_mcei.results.files import file_stems
 from gwas_mcei.results.privacy import shareable
 from gwas_mcei.results.scan import ResultFiles
@@ -35,14 +33,13 @@ from gwas_mcei.study.api import with_changes
 from gwas_mcei.study.fingerprints import input_files
 from gwas_mcei.study.fit_stage import ChosenTraits
 from gwas_mcei.study.model.saved import Model, load_model
-from gwas_mcei.study.options import CONFOUNDER, SAMPLES, TRAITS, Options, PathLike
+from gwas_mcei.study.options import Options, PathLike
 from gwas_mcei.study.records import stored
-from gwas_mcei.study.run import open_study, settled_options
+from gwas_mcei.study.run import open_study
 from gwas_mcei.study.runner import Runner
 from gwas_mcei.study.signal_options import SignalOptions
 from gwas_mcei.study.windows import Windows
 from gwas_mcei.study.workspace import Workspace, open_workspace
-from gwas_mcei.tables.names import names_in
 
 log = logging.getLogger(__name__)
 
@@ -157,10 +154,7 @@ def _search(
 def _threshold(runner: Runner, options: SignalOptions, rows: np.ndarray) -> float:
     if not isinstance(threshold := read_threshold(options.threshold), str):
         return threshold
-    share, present = None, runner.places >= 0
-    if threshold == EFFECTIVE:
-        z = runner.model.cohort.confounder.z[present]
-        share = independent_share(runner.genotypes, rows, runner.places[present], z, mac=options.mac, maf=options.maf)
+    share = runner.independent_share(rows) if threshold == EFFECTIVE else None
     return ALPHA / max(len(rows) * (share or 1), 1)
 
 
@@ -185,14 +179,6 @@ def _describe(traits: dict[str, Record], threshold: float) -> None:
 
 
 def _record(runner: Runner, rules: Rules, traits: dict[str, Record], skipped: dict[str, str]) -> Record:
-    own, fitted = runner.study.provenance("signals"), runner.model.record
-    named = (name for each in (fitted.options, own.options) for name in names_in(each.get("condition")) or [])
-    conditions = {"condition": list(dict.fromkeys(named)) or None}
-    provenance = replace(
-        own,
-        options=own.options | settled_options(runner.model, SAMPLES, CONFOUNDER, TRAITS) | conditions,
-        inputs=fitted.inputs | {name: given for name, given in own.inputs.items() if given},
-        warnings=list(dict.fromkeys([*fitted.warnings, *own.warnings])),
-    )
+    provenance, fitted = runner.provenance("signals"), runner.model.record
     found = {"model_id": fitted.model_id, "threshold": rules.threshold, "traits": traits, "skipped_traits": skipped}
     return shareable(stored(provenance) | found)

@@ -136,7 +136,9 @@ def test_a_damaged_or_newer_model_is_refused(small, tmp_path):
         content[len(content) // 2] ^= 1
         (copy / file.name).write_bytes(content)
         with pytest.raises(gwas_mcei.InputError, match="damaged"):
-            gwas_mcei.scan(small.prefix, model=copy)
+            (gwas_mcei.predict if file.name.startswith(("variants", "weights")) else gwas_mcei.scan)(
+                small.prefix, model=copy
+            )
     (model.folder / "model.json").write_text(json.dumps(vars(model.record) | {"traits": {}} | {"format_version": 99}))
     with pytest.raises(gwas_mcei.InputError, match="upgrade"):
         gwas_mcei.load_model(model.folder)
