@@ -41,6 +41,31 @@ class Benchmark:
         self._print("`--method lmm`", self._time([*GWAS_MCEI, *self._array_scan(1), "--method", "lmm"]), *one)
         self._print("one trait", self._one, "the release", self._of_release(self._array_scan(1)))
 
+    def designs(self) -> None:
+        for label, cohort, events in ("the array", self._array, 0.05), ("mice", self._given.mouse, 0.5):
+            if cohort is None:
+                continue
+            table = self._traits(cohort, f"{cohort.name}.designs", "--traits", 1, "--events", events)
+            scan = [*GWAS_MCEI, "scan", "--bfile", cohort, "--pheno", table, "--no-report", "--out", "out"]
+            scan += ["--covar", table, "--covar-name", "exposed"]
+            plain = self._time([*scan, *(trait := ["--pheno-name", "trait1"])])
+            for options in (
+                ["--time", "time", "--event", "event"],
+                [*trait, "--interaction", "exposed"],
+                [*trait, "--coding", "genotypic"],
+            ):
+                timing = self._time([*scan, *options])
+                self._print(f"{label}, `{options[-2]}`", timing, "a quantitative scan", plain)
+
+    def findings(self) -> None:
+        _, *inputs, _, _, _ = self._array_scan(7)
+        scan = "the scan", self._time([*GWAS_MCEI, "scan", *inputs, "--out", "out"])
+        self._print("signals, seven traits", self._time([*GWAS_MCEI, "signals", *inputs, "--out", "out"]), *scan)
+        shutil.rmtree(model := self._folder / "predicting", ignore_errors=True)
+        self._print("fit, with weights", self._run([*GWAS_MCEI, "fit", *inputs, "--out", model]), *scan)
+        predict = [*GWAS_MCEI, "predict", "--bfile", self._array, "--model", model, "--out", "out/scores.tsv"]
+        self._print("predict", self._time(predict), *scan)
+
     def processors(self) -> None:
         scan = [*GWAS_MCEI, *self._array_scan(1)]
         self._run(scan, variables=WITHOUT_VNNI)

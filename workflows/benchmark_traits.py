@@ -16,11 +16,17 @@ def main() -> None:
     parser.add_argument("--causal", type=int, default=100)
     parser.add_argument("--heritability", type=float, default=0.4)
     parser.add_argument("--missing", type=float, default=0, help="share of each trait to leave out, at random")
+    parser.add_argument("--events", type=float, help="add a time with this share of events, and a 20%% exposure")
     given = parser.parse_args()
     genotypes = open_genotypes(given.bfile)
     table = plant_traits(genotypes, n_traits=given.traits, n_causal=given.causal, heritability=given.heritability).table
-    holes = np.random.default_rng(0).random((len(table), given.traits)) < given.missing
+    rng = np.random.default_rng(0)
+    holes = rng.random((len(table), given.traits)) < given.missing
     table.iloc[:, 2:] = table.iloc[:, 2:].mask(holes)
+    if given.events:
+        onset = rng.exponential(size=len(table)) / np.exp(table["trait1"])
+        end, exposed = onset.quantile(given.events), 1 * (rng.random(len(table)) < 0.2)
+        table = table.assign(time=onset.clip(upper=end), event=1 * (onset <= end), exposed=exposed)
     table.to_csv(given.out, sep="\t", index=False, na_rep="NA", float_format="%.6g")
 
 
