@@ -49,13 +49,13 @@ class Benchmark:
             scan = [*GWAS_MCEI, "scan", "--bfile", cohort, "--pheno", table, "--no-report", "--out", "out"]
             scan += ["--covar", table, "--covar-name", "exposed"]
             plain = self._time([*scan, *(trait := ["--pheno-name", "trait1"])])
-            for options in (
-                ["--time", "time", "--event", "event"],
-                [*trait, "--interaction", "exposed"],
-                [*trait, "--coding", "genotypic"],
-            ):
+            for name, options in {
+                "a time to an event": ["--time", "time", "--event", "event"],
+                "an interaction": [*trait, "--interaction", "exposed"],
+                "the genotypic test": [*trait, "--coding", "genotypic"],
+            }.items():
                 timing = self._time([*scan, *options])
-                self._print(f"{label}, `{options[-2]}`", timing, "a quantitative scan", plain)
+                self._print(f"{label}, {name}", timing, "a quantitative scan", plain)
 
     def findings(self) -> None:
         _, *inputs, _, _, _ = self._array_scan(7)
