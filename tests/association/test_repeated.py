@@ -7,7 +7,7 @@ import pytest
 import gwas_mcei
 from gwas_mcei.errors import InputError
 from tests.association.test_oracles import TESTED, M, N, counts, kinship_without, projection  # noqa: F401
-from tests.cohorts import assert_same, imputed, in_memory, independent, standardised, z_scores
+from tests.cohorts import assert_same, imputed, in_memory, independent, standardised, table, z_scores
 
 
 def plots(genotypes, rng, n_trials=5):
@@ -100,6 +100,15 @@ def test_what_all_of_a_samples_records_share_counts_once(trial):
     expected = scanned(genotypes, once, covar=once, **options)
     for covar in frame, once:
         assert_same(scanned(genotypes, frame, covar=covar, repeated=True, **options), expected)
+
+
+def test_models_that_differ_only_in_their_slopes_are_told_apart():
+    rng = np.random.default_rng(3)
+    genotypes = in_memory(independent(rng, 10, 60))
+    frame = pd.concat(table(genotypes, y=rng.normal(size=60), a=at % 2, b=at // 2) for at in range(4))
+    options = {"pheno": frame, "covar": frame, "pheno_name": "y", "covar_name": "a,b", "method": "linear"}
+    models = [gwas_mcei.fit(genotypes, **options, repeated=True, interaction=name) for name in ("a", "b", None)]
+    assert len({model.record.model_id for model in models}) == 3
 
 
 def test_records_that_cannot_be_used_are_refused(trial):

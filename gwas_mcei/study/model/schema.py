@@ -67,7 +67,8 @@ class Format:
         return kinship_from(stored)
 
     def digest(self, stored: Stored) -> str:
-        return digest(*(stored[name] for name in ("used", "basis", "responses", "genetic_variance", "unit")))
+        further = sorted(name for name in stored if name == "exposure" or name.endswith("_responses"))
+        return digest(*(stored[name] for name in ("used", "basis", "responses", "genetic_variance", "unit", *further)))
 
     def null(
         self, stored: Stored, name: str, entry: ModelTrait, kinship: KinshipSource | None, cohort: Cohort
