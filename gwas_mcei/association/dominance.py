@@ -72,7 +72,7 @@ class Dominance:
         evidence, centre = score_terms(
             test, [self.term], main, terms, enough[:, None], np.empty((len(test.samples), 0))
         )
-        joint, tested = joint_model(test, main, [evidence], centre, test.unit), evidence.tested[:, 0]
+        joint, tested = joint_model(test, main, [evidence], centre), evidence.tested[:, 0]
         found = joint.main, joint.main_error, joint.joint_p, joint.effects[:, 0], joint.errors[:, 0], joint.terms_p
         for name, values in zip(
             ("beta", "standard_error", "neg_log_10_p_value", *GENOTYPIC_COLUMNS), found, strict=False

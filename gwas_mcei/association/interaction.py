@@ -13,7 +13,6 @@ from gwas_mcei.association.moments import RESIDUAL, USED, WEIGHT, Moments, Opera
 from gwas_mcei.association.score import Estimates, TraitTest, centred, estimate
 from gwas_mcei.association.statistics import STATUSES, untested_rows
 from gwas_mcei.association.terms import Evidence, Terms, TermTest, score_terms
-from gwas_mcei.confounder.relatives import Relatives
 
 # Makes an operand of fixed columns, the solver's own, and the number of the first that squares are summed against.
 MakeOperand: TypeAlias = Callable[[np.ndarray, np.ndarray, int], Operand]
@@ -109,7 +108,7 @@ class Within:
         residuals[:, -1] = null.residual
         for column, (test, _) in slopes.items():
             residuals[order[np.searchsorted(trait.samples, test.samples, sorter=order)], column] = test.null.residual
-        pairs, (first, second) = null.sharing.relatives if null.sharing else Relatives.none(), np.indices((size, size))
+        pairs, (first, second) = null.relatives, np.indices((size, size))
         forms = pairs.form(residuals[:, first.ravel()], residuals[:, second.ravel()]).reshape(size, size)
         sizes = np.sqrt(np.diag(forms).clip(1e-300))
         strengths, axes = np.linalg.eigh(np.where(np.eye(size), 1, forms / np.outer(sizes, sizes)))
@@ -188,7 +187,7 @@ class Interaction:
             parts = self.within.discounted(parts)
         if not parts:
             return
-        joint = joint_model(self.test, main, parts, centre + self.mean, self.test.unit)
+        joint = joint_model(self.test, main, parts, centre + self.mean)
         table["interaction_status"][rows[tested := ~np.isnan(joint.terms_p)]] = 0
         table["interaction_neg_log_10_p_value"][rows], table["joint_neg_log_10_p_value"][rows] = joint[-2:]
         columns = {"main_beta": joint.main, "main_standard_error": joint.main_error}

@@ -24,9 +24,9 @@ class Joint(NamedTuple):
     joint_p: np.ndarray
 
 
-def joint_model(test: TraitTest, own: Estimates, parts: list[Evidence], centre: np.ndarray, unit: float) -> Joint:
-    """`centre` holds the terms' regressions on the variant. Effects are multiplied by the `unit`."""
-    tested = np.any([part.tested for part in parts], axis=0)
+def joint_model(test: TraitTest, own: Estimates, parts: list[Evidence], centre: np.ndarray) -> Joint:
+    """`centre` holds the terms' regressions on the variant. Effects are in the trait's own unit."""
+    tested, unit = np.any([part.tested for part in parts], axis=0), test.unit
     both, freedom = tested[:, :, None] & tested[:, None], tested.sum(axis=1)
     pull, shared = (np.sum(each, axis=0) * tested for each in zip(*((p.pull, p.shared) for p in parts), strict=True))
     precision = np.where(both, np.sum([part.precision for part in parts], axis=0), np.eye(tested.shape[1]))

@@ -33,7 +33,7 @@ class Spread(NamedTuple):
     @classmethod
     def of(cls, null: GroupNull, family: Family, multiplier: np.ndarray | None = None) -> "Spread":
         """Judge a variant times a `multiplier`, or else its dominance. Relatives share either less than its count."""
-        pairs, precision = null.sharing.relatives if null.sharing else Relatives.none(), null.precision
+        pairs, precision = null.relatives, null.precision
         if multiplier is None:
             multiplier, pairs = np.ones(len(null.residual)), replace(pairs, correlation=pairs.correlation**2)
             usual = np.sqrt(pairs.correlation)

@@ -20,7 +20,7 @@ from gwas_mcei.outcome.screen import Screen, screen_traits
 from gwas_mcei.outcome.solvers.base import Solver
 from gwas_mcei.outcome.solvers.krylov import conjugate_gradients
 from gwas_mcei.outcome.solvers.passes import Steps, together
-from gwas_mcei.outcome.sparse import CANDIDATE_SHARE, MOST_CANDIDATES, candidate_gram, certain_effects, learn_prior
+from gwas_mcei.outcome.sparse import certain_effects, fit_candidates, learn_prior
 
 TOLERANCE = 1e-2
 # The blend leaves one half only as far as the gain in prediction is beyond this many standard errors.
@@ -178,13 +178,8 @@ def blending_share(errors: np.ndarray, other_errors: np.ndarray, weights: np.nda
 
 def _sparse(panel: Panel, screen: Screen) -> _Sparse:
     """Return the strongest variants' effects under a spike and slab, as in a scan's sparse term."""
-    working, design = screen.working, screen.working.design
-    count = min(MOST_CANDIDATES, int(CANDIDATE_SHARE * panel.n_variants), design.n // 2)
-    variants = np.argsort(-np.abs(screen.scores), kind="stable")[:count]
-    chunk, scores = Chunk.of(panel.take(variants), panel.n_samples), screen.scores[variants].astype(np.float64)
-    gram, total = candidate_gram(working, chunk, panel.runtime), working.spread(screen.whitened)
-    effects = learn_prior(gram, scores, total, working.freedom, panel.n_variants, working.weights.mean()).effects
-    return _Sparse.of(variants, chunk, effects, design)
+    found = fit_candidates(panel, screen)
+    return _Sparse.of(found.variants, found.chunk, found.learned.effects, screen.working.design)
 
 
 def panel_means(panel: Panel) -> np.ndarray:

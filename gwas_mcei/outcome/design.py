@@ -89,8 +89,9 @@ class Design:
         return np.column_stack([self.weights(column) for column in fitted.T])
 
     def linearised(self, fitted: np.ndarray, offset: np.ndarray | float) -> "Working":
-        step = self.family.score(self.values, fitted) / self.family.weights(self.values, fitted)
-        return Working(self, fitted, fitted - offset + step, self.weights(fitted))
+        weights = self.family.weights(self.values, fitted)
+        step = self.family.score(self.values, fitted) / weights
+        return Working(self, fitted, fitted - offset + step, self.noise_weights * weights)
 
     def approximate(self, weights: np.ndarray, variances: Variances, basis: np.ndarray | None = None) -> Projection:
         """Return P with the kinship exact within z and taken as the identity outside. `basis` may add covariates."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from gwas_mcei.lazy import lazy
 from gwas_mcei.outcome.design import LEAST_SPARE_SAMPLES, Design, Recipe, RecordNoise, prepare_design
 from gwas_mcei.outcome.families import FAMILIES
 from gwas_mcei.outcome.families.quantitative import rank_normal
@@ -109,7 +110,7 @@ class _Records:
     def means(self, values: np.ndarray) -> np.ndarray:
         return ((self.summing @ values).T / np.where(self.counts, self.counts, np.nan)).T
 
-    @property
+    @lazy
     def covariate_means(self) -> Covariates:
         return replace(self.covariates, values=_rounded(self.means(self.covariates.values)))
 
@@ -128,7 +129,7 @@ class _Records:
         deviations = values - self.means(values)[self.owners]
         return deviations * (np.abs(deviations) > 1e-12 * np.abs(values).max(axis=0))
 
-    @property
+    @lazy
     def _varying(self) -> np.ndarray:
         """Return the deviations of the covariates that are not variants."""
         return self._deviations(self.covariates.values[:, : len(self.covariates.names) - self.covariates.n_variants])

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.engine.carriers import Carriers
 from gwas_mcei.outcome.projection import Precision
 from gwas_mcei.outcome.sharing import Sharing
@@ -79,6 +80,11 @@ class GroupNull:
     overall_excess: float
     sharing: Sharing | None
     z_term: ZTerm | None
+
+    @property
+    def relatives(self) -> Relatives:
+        """Return the close pairs that the test allows for, if it does."""
+        return self.sharing.relatives if self.sharing else Relatives.none()
 
     def gram(self, variants: np.ndarray) -> np.ndarray:
         """Return G' P G for (variants, samples) counts with no missing call."""

@@ -1,6 +1,7 @@
 """A sparse prior on the residuals' effects, fitted by variational Bayes on the strongest variants."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,17 +56,36 @@ class Posterior:
     n_effects: float
 
 
+class Candidates(NamedTuple):
+    """A trait's strongest variants: their numbers in the panel, calls, scores and Gram matrix, and their effects."""
+
+    variants: np.ndarray
+    chunk: Chunk
+    scores: np.ndarray
+    gram: np.ndarray
+    learned: Posterior
+
+
+def count_candidates(panel: Panel, screen: Screen) -> int:
+    return min(MOST_CANDIDATES, int(CANDIDATE_SHARE * panel.n_variants), screen.working.design.n // 2)
+
+
+def fit_candidates(panel: Panel, screen: Screen) -> Candidates:
+    working = screen.working
+    ranked = np.argsort(-np.abs(screen.scores), kind="stable")[: count_candidates(panel, screen)]
+    chunk, scores = Chunk.of(panel.take(ranked), panel.n_samples), screen.scores[ranked].astype(np.float64)
+    gram, total = _gram(working, chunk, panel.runtime), working.spread(screen.whitened)
+    learned = learn_prior(gram, scores, total, working.freedom, panel.n_variants, working.weights.mean())
+    return Candidates(ranked, chunk, scores, gram, learned)
+
+
 def fit_sparse_terms(panel: Panel, screen: Screen) -> list[SparseFit]:
     """Return a term of the loci that are beyond doubt, if there are any, and then one of all the candidates."""
-    working, whitened, scores = screen.working, screen.whitened, screen.scores
+    working, whitened = screen.working, screen.whitened
     design, weights, root = working.design, working.weights, working.root
-    count = min(MOST_CANDIDATES, int(CANDIDATE_SHARE * panel.n_variants), design.n // 2)
-    if count < LEAST_CANDIDATES:
+    if (count := count_candidates(panel, screen)) < LEAST_CANDIDATES:
         return []
-    ranked = np.argsort(-np.abs(scores), kind="stable")[:count]
-    chunk, scores = Chunk.of(panel.take(ranked), panel.n_samples), scores[ranked].astype(np.float64)
-    gram, total = candidate_gram(working, chunk, panel.runtime), working.spread(whitened)
-    learned = learn_prior(gram, scores, total, working.freedom, panel.n_variants, weights.mean())
+    ranked, chunk, scores, gram, learned = fit_candidates(panel, screen)
     certain = certain_effects(gram, scores, learned)
     kept = ~left_out_with(gram, panel.variant_group[ranked], len(panel.groups.names))
     weighted = root * design.basis
@@ -120,7 +140,7 @@ def certain_effects(gram: np.ndarray, scores: np.ndarray, learned: Posterior) ->
     return Posterior(prior, effects, spreads, float(members[1:].sum()))
 
 
-def candidate_gram(working: Working, chunk: Chunk, runtime: Runtime) -> np.ndarray:
+def _gram(working: Working, chunk: Chunk, runtime: Runtime) -> np.ndarray:
     """Return the candidates' weighted Gram matrix, given the covariates and z."""
     design, root = working.design, working.design.padded(working.root)
     if np.ptp(working.weights) == 0:

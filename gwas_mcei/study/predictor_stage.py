@@ -16,6 +16,7 @@ from gwas_mcei.files.records import Record
 from gwas_mcei.findings.validation import LEAST_HELD_OUT, accuracy, assign_folds
 from gwas_mcei.findings.weights import Weigher, Weights, panel_means, panel_scores
 from gwas_mcei.outcome.design import samples_used
+from gwas_mcei.outcome.exposure import SAMPLES_PER_COMPONENT
 from gwas_mcei.outcome.kinship import KinshipSource
 from gwas_mcei.outcome.solvers.base import Solver
 from gwas_mcei.outcome.solvers.exact import ExactSolver
@@ -141,7 +142,9 @@ def _cross_validate(model: Model, fitter: Fitter, panel: Panel, tables: Tables, 
     found = {}
     for name, own in scores.items():
         used = (design := model.null(name).design).used
-        found[name] = figures = accuracy(design, own[used], folds[used], confounder.z[used, : design.n // 10])
+        found[name] = figures = accuracy(
+            design, own[used], folds[used], confounder.z[used, : design.n // SAMPLES_PER_COMPONENT]
+        )
         shown = ", ".join(f"{key} = {value:.3f}" for key, value in figures.items() if isinstance(value, float))
         log.info("%s: held-out %s", name, shown or "accuracy is unknown")
     table = pd.DataFrame.from_dict(found, orient="index", dtype=float).rename_axis("trait").reset_index()
