@@ -9,12 +9,14 @@ from gwas_mcei.compiled import kernel
 from gwas_mcei.engine import products
 from gwas_mcei.engine.decoding import count_calls, decode
 from gwas_mcei.engine.device import Array, in_memory
-from gwas_mcei.engine.digits import Digits
+from gwas_mcei.engine.digits import PRECISE_SAMPLES, Digits
 from gwas_mcei.lazy import lazy
 from gwas_mcei.spans import spans
 
 # Counts times 63 fit in int8, and leave room to put a missing call within 1/126 of the variant's mean.
 COPY = 63
+# A few missing calls among many samples go to the nearest seventh instead, since smaller numbers multiply faster.
+FEW_MISSING, COARSE_STEP = 0.05, COPY // 7
 GRAM_BAND, SAMPLE_BAND = 192, 1 << 14
 
 
@@ -37,7 +39,8 @@ class Chunk:
     def of(cls, packed: np.ndarray, n_samples: int, group: int = -1, counts: np.ndarray | None = None) -> "Chunk":
         """Standardise a packed block of variants that vary."""
         two, missing, one, _ = (count_calls(packed, n_samples) if counts is None else counts).T.astype(np.float64)
-        fill = np.rint(COPY * (2 * two + one) / (n_samples - missing))
+        step = np.where((missing <= FEW_MISSING * n_samples) & (n_samples > PRECISE_SAMPLES), COARSE_STEP, 1)
+        fill = step * np.rint(COPY / step * (2 * two + one) / (n_samples - missing)) * (missing > 0)
         mean = (COPY * (2 * two + one) + fill * missing) / n_samples
         variance = (COPY**2 * (4 * two + one) + fill**2 * missing) / n_samples - mean**2
         return cls(packed, n_samples, group, fill.astype(np.uint8), mean, 1 / np.sqrt(variance))

@@ -24,7 +24,7 @@ def times(
     """Return G @ digits for some rows and bytes of G, with zero columns up to a multiple of LANES."""
     n_bytes, width = _up(last_byte - first_byte, BYTES), _up(digits.shape[1], LANES)
     places, spare = _places(packed, rows, first_byte + n_bytes, _up(len(rows), ROWS) + ROWS)
-    total, values = _zeros(len(places), width), _padded(values, len(places))
+    total, (values, factor, short) = _zeros(len(places), width), _reduced(values, len(places))
     decoded, strips = _zeros(ROWS, RUN_BYTES + LANES), _zeros(1, RUN_BYTES * min(width, PANEL))[0]
     for start in range(0, n_bytes, RUN_BYTES):
         n_quads = min(RUN_BYTES, n_bytes - start)
@@ -40,10 +40,10 @@ def times(
                     decode_row((calls, ahead, _at(values, row), n_quads // BYTES, _at(decoded, row - first)))
                 for column in range(left, right, STRIP):
                     strip, tile = _at(strips, (column - left) * n_quads), _at(total, first) + 4 * column
-                    size = min(STRIP, right - column)
-                    add_tile((_at(decoded, 0), 4 * (RUN_BYTES + LANES), 4, strip, size, n_quads, tile, 4 * width))
+                    size, stride = min(STRIP, right - column), decoded.strides[0]
+                    add_tile((_at(decoded, 0), stride, 4, strip, size, n_quads, short, tile, 4 * width))
     _keep((spare, values, decoded, strips))
-    return total[: len(rows)]
+    return _scaled(total[: len(rows)], factor)
 
 
 @kernel
@@ -54,7 +54,7 @@ def transposed_times(
     n_bytes, width, n_quads = _up(last_byte - first_byte, LANES), _up(digits.shape[1], LANES), _up(len(packed), 4) // 4
     places, spare = _places(packed, np.arange(len(packed)), first_byte + n_bytes, 4 * n_quads)
     places += first_byte
-    total, values = _zeros(4 * n_bytes, width), _padded(values, len(places))
+    total, (values, factor, short) = _zeros(4 * n_bytes, width), _reduced(values, len(places))
     decoded, strips = _zeros(4 * BAND_BYTES // LANES, (BAND_QUADS + 1) * LANES), _zeros(1, n_quads * width)[0]
     stride, ahead = decoded.strides[0], 4 * 4 * packed.strides[0]
     _fill_strips(digits, 4 * np.arange(n_quads), 1, 0, width, strips)
@@ -73,9 +73,9 @@ def transposed_times(
                     for lane in range(0, LANES, ROWS):
                         # A vector's lanes are every fourth sample.
                         tile = _at(total, 4 * (start + vector // 4 * LANES + lane) + vector % 4) + 4 * column
-                        add_tile((_at(decoded, vector) + 4 * lane, 4, BYTES, strip, size, count, tile, 16 * width))
+                        add_tile((_at(decoded, vector) + 4 * lane, 4, BYTES, strip, size, count, short, tile, 16 * width))
     _keep((spare, values, decoded, strips))
-    return total[: 4 * (last_byte - first_byte)]
+    return _scaled(total[: 4 * (last_byte - first_byte)], factor)
 
 
 @kernel
@@ -91,7 +91,7 @@ def product(left: np.ndarray, digits: np.ndarray) -> np.ndarray:
         _fill_strips(digits, 4 * np.arange(n_quads), 1, column, column + size, strips)
         for row in range(0, len(left), ROWS):
             tile = _at(total, row) + 4 * column
-            add_tile((_at(padded, row), padded.strides[0], 4, _at(strips, 0), size, n_quads, tile, 4 * width))
+            add_tile((_at(padded, row), padded.strides[0], 4, _at(strips, 0), size, n_quads, 0, tile, 4 * width))
     _keep((padded, strips))
     return total[: len(left)]
 
@@ -129,13 +129,30 @@ def _places(packed: np.ndarray, rows: np.ndarray, n_bytes: int, count: int) -> t
 
 
 @kernel
-def _padded(values: np.ndarray, n_rows: int) -> np.ndarray:
-    """Return the values of so many rows. One row of values serves all."""
-    padded = np.zeros((n_rows, 4), np.uint8)
+def _reduced(values: np.ndarray, n_rows: int) -> tuple[np.ndarray, int, int]:
+    """Return the values of so many rows over their common factor, that factor, and the quads that 16 bits can sum.
+
+    One row of values serves all.
+    """
+    present, factor, largest = np.zeros(128, np.bool_), 0, 1
+    for value in values.flat:
+        present[value] = True
+    for value in np.flatnonzero(present):
+        factor, largest = np.gcd(factor, value), max(largest, value)
+    reduced, factor = np.zeros((n_rows, 4), np.uint8), max(factor, 1)
+    quotients = np.arange(128) // factor
     for row in range(n_rows if len(values) == 1 else len(values)):
         for code in range(4):
-            padded[row, code] = values[min(row, len(values) - 1), code]
-    return padded
+            reduced[row, code] = quotients[values[min(row, len(values) - 1), code]]
+    return reduced, factor, 127 * factor // largest
+
+
+@kernel
+def _scaled(total: np.ndarray, factor: int) -> np.ndarray:
+    flat, small = total.reshape(-1), np.int32(factor)
+    for place in range(len(flat) if factor > 1 else 0):
+        flat[place] *= small
+    return total
 
 
 @kernel

@@ -18,7 +18,7 @@ IS_AVAILABLE = "+avx2" in _FEATURES and not _settings.DISABLE_JIT
 HAS_VNNI = "+avx512vnni" in _FEATURES and "+avx512bw" in _FEATURES
 # A tile of a product is ROWS by up to STRIP sums. It stays in registers while quads stream past it.
 BYTES, ROWS, STRIP = (64, 8, 48) if HAS_VNNI else (32, 4, 16)
-LANES, RUN = BYTES // 4, 32
+LANES, RUN, LEAST_SHORT_QUADS = BYTES // 4, 32, 4
 _BYTES, _SHORTS, _INTS = (ir.VectorType(ir.IntType(bits), 8 * BYTES // bits) for bits in (8, 16, 32))
 
 
@@ -44,13 +44,19 @@ class _Emitter:
         return self.builder.shuffle_vector(part, part, ir.VectorType(ir.IntType(32), kind.count)(order))
 
     def add_quads(self, sums: Any, unsigned: Any, signed: Any) -> Any:
+        """Add to int32 sums each quad's products, or to int16 sums each pair's."""
         if HAS_VNNI:
             return self.call("x86.avx512.vpdpbusd.512", _INTS, sums, unsigned, signed)
         # Both sides are at most 127, so a pair of products fits in 16 bits and does not saturate.
         pairs = self.call(
             "x86.avx2.pmadd.ub.sw", _SHORTS, *(self.builder.bitcast(x, _BYTES) for x in (unsigned, signed))
         )
-        return self.builder.add(sums, self.call("x86.avx2.pmadd.wd", _INTS, pairs, _SHORTS([1] * _SHORTS.count)))
+        return self.builder.add(sums, pairs if sums.type == _SHORTS else self.widened(pairs))
+
+    def widened(self, sums: Any) -> Any:
+        if sums.type == _INTS:
+            return sums
+        return self.call("x86.avx2.pmadd.wd", _INTS, sums, _SHORTS([1] * _SHORTS.count))
 
     def store_planes(self, calls: Any, table: Any, offsets: Sequence[int], places: Sequence[Any]) -> None:
         """Look each byte's four calls up in a table of 16 values, and store a vector for each of the four."""
@@ -75,22 +81,39 @@ def _of_addresses(generate: Callable[..., None]) -> Any:
 
 @_of_addresses
 def add_tile(emit: _Emitter, *numbers: Any) -> None:
-    """Add to a tile of int32 sums the product of ROWS rows of quads, at least 0, and a strip of `width` columns."""
-    (left, row_stride, quad_stride, strip, width, n_quads, total, total_stride), builder = numbers, emit.builder
+    """Add to a tile of int32 sums the product of ROWS rows of quads, at least 0, and a strip of `width` columns.
+
+    Sums over `short_quads` must fit in 16 bits. Without VNNI, adding them up so takes half of the multiplications.
+    """
+    left, row_stride, quad_stride, strip, width, n_quads, short_quads, total, total_stride = numbers
+    builder, number = emit.builder, width.type
+
+    def add(count: int, kind: Any, first: Any, last: Any) -> None:
+        sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(count)] for _ in range(ROWS)]
+        with cgutils.for_range(builder, last, first) as quad:
+            columns = [emit.load(_INTS, strip, (quad.index, count * BYTES), (at, BYTES)) for at in range(count)]
+            for row in range(ROWS):
+                one = emit.load(ir.VectorType(_INTS.element, 1), left, (row_stride, row), (quad.index, quad_stride))
+                terms = emit.repeated(one, _INTS)
+                for column, running in zip(columns, sums[row], strict=True):
+                    builder.store(emit.add_quads(builder.load(running), terms, column), running)
+        for row in range(ROWS):
+            for vector, running in enumerate(sums[row]):
+                place = emit.at(_INTS, total, (total_stride, row), (vector, BYTES))
+                both = builder.add(builder.load(place, align=1), emit.widened(builder.load(running)))
+                builder.store(both, place, align=1)
+
     for count in range(1, STRIP // LANES + 1):
-        with builder.if_then(builder.icmp_signed("==", width, width.type(count * LANES))):
-            cells = [(row, vector) for row in range(ROWS) for vector in range(count)]
-            places = [emit.at(_INTS, total, (total_stride, row), (vector, BYTES)) for row, vector in cells]
-            sums = [cgutils.alloca_once_value(builder, builder.load(place, align=1)) for place in places]
-            with cgutils.for_range(builder, n_quads) as quad:
-                columns = [emit.load(_INTS, strip, (quad.index, count * BYTES), (at, BYTES)) for at in range(count)]
-                for row in range(ROWS):
-                    one = emit.load(ir.VectorType(_INTS.element, 1), left, (row_stride, row), (quad.index, quad_stride))
-                    terms = emit.repeated(one, _INTS)
-                    for column, running in zip(columns, sums[row * count :], strict=False):
-                        builder.store(emit.add_quads(builder.load(running), terms, column), running)
-            for place, running in zip(places, sums, strict=True):
-                builder.store(builder.load(running), place, align=1)
+        with builder.if_then(builder.icmp_signed("==", width, number(count * LANES))):
+            if HAS_VNNI:
+                add(count, _INTS, number(0), n_quads)
+                continue
+            with builder.if_else(builder.icmp_signed(">=", short_quads, number(LEAST_SHORT_QUADS))) as (short, long):
+                with short, cgutils.for_range_slice(builder, number(0), n_quads, short_quads) as (first, _):
+                    last = builder.add(first, short_quads)
+                    add(count, _SHORTS, first, builder.select(builder.icmp_signed("<", last, n_quads), last, n_quads))
+                with long:
+                    add(count, _INTS, number(0), n_quads)
 
 
 @_of_addresses
