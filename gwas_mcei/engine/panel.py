@@ -94,17 +94,20 @@ class Panel:
     def kinship_times(self, values: np.ndarray, left_out: np.ndarray, errors: np.ndarray, *, stage: str) -> np.ndarray:
         """Return K @ values, where for each column K = X'X / variants over the groups other than its `left_out`.
 
-        A column takes half of the work if it can bear the relative error that this brings.
+        A column takes half of the work if it can bear the relative error that this brings, and none if it is another's
+        copy, as are the probes of traits that have the same samples.
         """
-        precise = ~(ROUNDING * _crests(np.ascontiguousarray(values)) < errors) | (self.n_samples <= PRECISE_SAMPLES)
-        order = np.argsort(~precise, kind="stable")
-        operand = Digits.of(values.take(order, axis=1), 2, int(precise.sum()))
+        values = np.ascontiguousarray(values, np.float32)
+        precise = ~(ROUNDING * _crests(values) < errors) | (self.n_samples <= PRECISE_SAMPLES)
+        keys = np.column_stack([~precise, left_out, _hashes(values.view(np.int32))])
+        _, order, restored = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        operand = Digits.of(values.take(order, axis=1), 2, int(precise[order].sum()))
         shared, width = (operand, left_out[order]), operand.digits.shape[1]
         bands, _ = self.sum(_kinship_times, shared, stage=stage, int8_columns=2 * width)
         sizes, start = np.maximum(self.n_variants - self.group_sizes[left_out], 1), 0
-        product, restored = np.empty(values.shape, np.float32), np.argsort(order)
+        product = np.empty(values.shape, np.float32)
         for band in (bands.pop(0) for _ in range(len(bands))):
-            product[start : (start := start + len(band))] = band.take(restored, axis=1) / sizes
+            product[start : (start := start + len(band))] = band.take(restored.ravel(), axis=1) / sizes
         return product
 
     def take(self, variants: np.ndarray) -> np.ndarray:
@@ -126,6 +129,16 @@ def _crests(values: np.ndarray) -> np.ndarray:
             square = np.float64(row[column]) ** 2
             largest[column], total[column] = max(largest[column], square), total[column] + square
     return np.sqrt(largest * len(values) / total)
+
+
+@kernel
+def _hashes(words: np.ndarray) -> np.ndarray:
+    hashes = np.zeros(words.shape[1], np.int64)
+    for row in words:
+        for column in range(len(hashes)):
+            mixed = (hashes[column] + row[column]) * 0x5851F42D4C957F2D
+            hashes[column] = mixed ^ (mixed >> 29)
+    return hashes
 
 
 def _times(chunk: Chunk, operand: Digits) -> np.ndarray:

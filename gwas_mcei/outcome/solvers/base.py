@@ -24,6 +24,7 @@ class Columns:
     responses: (samples, columns) working responses, less the sparse term.
     fitted: the linear predictors at which they were linearised.
     residuals: P @ responses, if the fit has already found them.
+    largest_node: the largest eigenvalue that the fit saw in the whitened kinship, outside z.
     """
 
     variances: Variances
@@ -32,6 +33,7 @@ class Columns:
     responses: np.ndarray
     fitted: np.ndarray
     residuals: np.ndarray | None
+    largest_node: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)

@@ -245,7 +245,7 @@ class IterativeSolver:
         def residuals() -> Steps[np.ndarray]:
             if part.residuals is not None:
                 return part.residuals
-            return (yield from solve(part.responses, part.left_out, TOLERANCE))[0]
+            return (yield from solve(part.responses, part.left_out, TOLERANCE, largest_node=part.largest_node))[0]
 
         def ratio() -> Steps[float]:
             forms = np.empty((2, 0))

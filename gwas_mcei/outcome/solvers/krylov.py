@@ -19,6 +19,8 @@ QUADRATURE_ERROR, LOOSE_ERROR, SETTLED_SHARE = 1e-3, 3e-2, 0.01
 MOST_ROUNDING = 0.02
 # Large eigenvalues that z leaves, as in a cross, magnify it. They show as a wide spectrum, or as a slow solve.
 WIDE_SPECTRUM, SLOW_STEPS = 4.0, 6
+# Where the preconditioner is this near P in every direction, adding what it makes of a residual halves the error.
+MOST_MISMATCH = 0.5
 UNCONVERGED = f"the mixed model did not converge in {MOST_STEPS} steps"
 
 
@@ -80,6 +82,7 @@ def conjugate_gradients(
     *,
     with_genetic: bool = False,
     for_forms: bool = False,
+    largest_node: float = np.inf,
 ) -> Steps[tuple[np.ndarray, np.ndarray]]:
     """Return P @ targets, and if wanted genetic K times that. Each column has its own `left_out` group and `weights`.
 
@@ -87,8 +90,11 @@ def conjugate_gradients(
     direction orthogonal to the covariates. Each column stops at its relative tolerance.
 
     for_forms: add what the preconditioner makes of the last residual. That takes no pass, and is nearly a further step.
+    largest_node: of the whitened kinship outside z. If it shows that such a step is safe, it stands for the last pass.
     """
     z, noise = design.z, variances.noise / weights
+    share = float(np.mean(variances.genetic / (variances.genetic + noise)))
+    spares_last = share * max(largest_node / weights.mean() - 1, 1) < MOST_MISMATCH if share else False
     # Only these few matrices, in float32, are held while the other traits and the pass take their turns.
     solution, genetic = np.zeros(targets.shape, np.float32), np.zeros(targets.shape if with_genetic else 0, np.float32)
     residual, active = targets.astype(np.float32), np.arange(targets.shape[1])
@@ -112,11 +118,15 @@ def conjugate_gradients(
 
     steepest, size = preconditioned()
     direction, goal = steepest, tolerance**2 * size + 1e-20
-    leeway = np.broadcast_to(np.minimum(1, MOST_ROUNDING / tolerance), goal.shape)
+    # Only the genetic share of V is rounded.
+    leeway = np.broadcast_to(np.minimum(1 / max(share, 1e-9), MOST_ROUNDING / tolerance), goal.shape)
+    earlier = size
     for count in range(MOST_STEPS):
-        if not (going := size > goal[active]).all():
+        if not (going := (size**2 / (earlier + 1e-300) if spares_last else size) > goal[active]).all():
             if for_forms:
                 _extrapolate(solution, targets, active[~going], steepest[:, ~going], size[~going])
+            elif spares_last:
+                solution[:, active[~going]] += steepest[:, ~going]
             active, size, residual, direction = active[going], size[going], residual[:, going], direction[:, going]
             noise = noise[:, going] if noise.shape[1] > 1 else noise
         if not len(active):
