@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from gwas_mcei.compiled import summing_kernel
 from gwas_mcei.confounder.model import Confounder
 from gwas_mcei.engine.chunk import COPY, Chunk
 from gwas_mcei.engine.digits import Digits
@@ -59,11 +60,23 @@ class Relatives:
 
     def trace(self, factor: np.ndarray) -> float:
         """Return tr(F F' Phi) for a (samples, columns) matrix F."""
-        total = float(np.einsum("nc,nc->n", factor, factor).sum(dtype=np.float64))
-        for pairs in spans(len(self.first), max(1, (1 << 16) // max(factor.shape[1], 1))):
-            products = np.einsum("pc,pc->p", factor[self.first[pairs]], factor[self.second[pairs]])
-            total += 2 * float(self.correlation[pairs] @ products)
-        return total
+        return _trace(np.ascontiguousarray(factor), self.first, self.second, self.correlation)
+
+
+@summing_kernel
+def _trace(factor: np.ndarray, first: np.ndarray, second: np.ndarray, correlation: np.ndarray) -> float:
+    def product(left: np.ndarray, right: np.ndarray) -> float:
+        own = factor.dtype.type(0)
+        for column in range(len(left)):
+            own += left[column] * right[column]
+        return own
+
+    total = 0.0
+    for sample in range(len(factor)):
+        total += product(factor[sample], factor[sample])
+    for pair in range(len(first)):
+        total += 2 * correlation[pair] * product(factor[first[pair]], factor[second[pair]])
+    return total
 
 
 def find_relatives(panel: Panel, confounder: Confounder) -> Relatives:

@@ -48,12 +48,16 @@ class MemoryPlan:
         return isqrt(self.total // EXACT_BYTES_PER_PAIR)
 
     def rotations(self, n_samples: int) -> int:
-        """Eigenvectors and their squares are kept in the panel's share, of which a small cohort needs little."""
-        return self.share // (8 * n_samples**2)
+        """Eigenvectors, by row and by column, are kept in the panel's share, of which a small cohort needs little."""
+        return self.share * 3 // 4 // (8 * n_samples**2)
+
+    def kinship_parts(self, n_samples: int) -> int:
+        """So are the groups' own parts of a dense kinship, in a quarter of it."""
+        return self.share // (16 * n_samples**2)
 
     def processes(self, n_samples: int) -> int:
-        """A worker process has its own libraries and batch, and the eigenvectors of each left-out group."""
-        return max(1, 2 * self.share // (PROCESS_BYTES + 8 * n_samples**2 * MOST_GROUPS))
+        """A worker process has its own libraries and batch, and each left-out group's part and eigenvectors."""
+        return max(1, 2 * self.share // (PROCESS_BYTES + 12 * n_samples**2 * MOST_GROUPS))
 
     def traits_per_fit(self, n_samples: int, *, beside_panel: bool) -> int:
         """The traits get the panel's share too if it lies elsewhere."""

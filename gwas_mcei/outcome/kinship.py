@@ -1,6 +1,9 @@
 """The kinship as a dense matrix, for traits with few enough samples to be solved exactly."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import iadd
 
 import numpy as np
 
@@ -47,13 +50,17 @@ def _of_samples(chunk: Chunk, samples: np.ndarray) -> Chunk:
 
 @dataclass(frozen=True, eq=False)
 class DenseKinship:
-    """The kinship of the `wanted` samples without a group. `gram` is of all the chunks, or the user's."""
+    """The kinship of the `wanted` samples without a group. `gram` is of all the chunks, or the user's.
+
+    parts: the groups' own shares of `gram`, if they are worth keeping.
+    """
 
     wanted: np.ndarray
     chunks: list[Chunk]
     gram: np.ndarray
     n_variants: int
     rotations: Rotations
+    parts: dict[int, np.ndarray] = field(default_factory=dict)
     left_out: int = -1
 
     @classmethod
@@ -62,24 +69,28 @@ class DenseKinship:
         if source.given is not None:
             return cls(wanted, [], source.given[places][:, places], 1, Rotations(len(places), runtime))
         chunks = [_of_samples(chunk, places) for chunk in source.chunks]
-        gram = np.zeros((len(places), len(places)), np.float32)
-        for turn in spans(len(chunks), runtime.threads):
-            for part in runtime.local_map(_gram, chunks[turn]):
-                gram += part
-        return cls(wanted, chunks, gram, sum(map(len, chunks)), Rotations(len(places), runtime))
+        n, n_variants, groups = len(places), sum(map(len, chunks)), sorted({chunk.group for chunk in chunks})
+        # A group of few variants is summed again in far less time than it takes to factorise V.
+        keeps = 4 * n_variants > n * len(groups) and len(groups) <= runtime.memory.kinship_parts(n)
+        gram, parts = np.zeros((n, n), np.float32), {}
+        for turn in spans(len(groups), len(groups) if keeps else runtime.threads):
+            found = runtime.local_map(partial(_gram, chunks), groups[turn])
+            reduce(iadd, found, gram)
+            parts.update(zip(groups[turn], found, strict=True) if keeps else ())
+        return cls(wanted, chunks, gram, n_variants, Rotations(n, runtime), parts)
 
     def without(self, group: int) -> "DenseKinship":
         """Return the kinship of the other groups."""
-        return replace(self, left_out=group if any(chunk.group == group for chunk in self.chunks) else -1)
+        return replace(self, left_out=group if self._size(group) else -1)
+
+    def _size(self, group: int) -> int:
+        return sum(len(chunk) for chunk in self.chunks if chunk.group == group)
 
     @lazy
-    def _rest(self) -> tuple[np.ndarray, int]:
-        gram, n_variants = self.gram, self.n_variants
-        for chunk in self.chunks:
-            if chunk.group == self.left_out:
-                part = _gram(chunk)
-                gram, n_variants = np.subtract(gram, part, out=part), n_variants - len(chunk)
-        return gram, n_variants
+    def _rest(self) -> np.ndarray:
+        if self.left_out < 0:
+            return self.gram
+        return self.gram - (self.parts[self.left_out] if self.parts else _gram(self.chunks, self.left_out))
 
     def rotation(self, design: Design, weights: np.ndarray, fixed: np.ndarray) -> Rotation:
         """Return the eigenvectors among a trait's samples, which are found once if many traits share them."""
@@ -96,25 +107,30 @@ class DenseKinship:
         own = values[self.wanted]
         product, n_variants = self.gram @ own, np.full(len(left_out), self.n_variants)
 
-        def part(chunk: Chunk) -> np.ndarray:
-            variants = chunk.dense()
-            return variants.T @ (variants @ own[:, left_out == chunk.group])
+        def part(group: int) -> np.ndarray:
+            if self.parts:
+                return self.parts[group] @ own[:, left_out == group]
+            return sum(each.T @ (each @ own[:, left_out == group]) for each in _dense(self.chunks, group))
 
-        chunks = [chunk for chunk in self.chunks if chunk.group in left_out]
-        for chunk, own_part in zip(chunks, runtime.local_map(part, chunks), strict=True):
-            product[:, left_out == chunk.group] -= own_part
-            n_variants[left_out == chunk.group] -= len(chunk)
+        groups = sorted({chunk.group for chunk in self.chunks} & {*left_out.tolist()})
+        for group, own_part in zip(groups, runtime.local_map(part, groups), strict=True):
+            product[:, left_out == group] -= own_part
+            n_variants[left_out == group] -= self._size(group)
         whole = np.zeros(values.shape)
         whole[self.wanted] = product / np.maximum(n_variants, 1)
         return whole
 
     def matrix(self, used: np.ndarray) -> np.ndarray:
         """Return K as a new float32 matrix, for a mask of the cohort's samples."""
-        places, (gram, n_variants) = np.flatnonzero(used[self.wanted]), self._rest
+        places, gram = np.flatnonzero(used[self.wanted]), self._rest
+        n_variants = self.n_variants - self._size(self.left_out)
         gram = gram if len(places) == len(gram) else gram[places].take(places, axis=1)
         return gram * np.float32(1 / max(n_variants, 1))
 
 
-def _gram(chunk: Chunk) -> np.ndarray:
-    values = chunk.dense()
-    return values.T @ values
+def _dense(chunks: list[Chunk], group: int) -> Iterator[np.ndarray]:
+    return (chunk.dense() for chunk in chunks if chunk.group == group)
+
+
+def _gram(chunks: list[Chunk], group: int) -> np.ndarray:
+    return reduce(iadd, (values.T @ values for values in _dense(chunks, group)))

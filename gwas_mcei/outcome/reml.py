@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gwas_mcei.compiled import summing_kernel
 from gwas_mcei.lazy import lazy
 
 # The noise keeps at least 1% of the variance, or duplicates would make V singular.
 MOST_SHARE = 0.99
 # Where the family sets the noise: the most variance of the linear predictor, which separation would drive to infinity.
 MOST_GENETIC = 25.0
+BISECTIONS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +78,13 @@ class Spectrum:
         typical = self.weights.mean()
         most = MOST_SHARE if self.free_noise else MOST_GENETIC * typical / (1 + MOST_GENETIC * typical)
         shares = np.linspace(0, most, 50)
-        for _ in range(4):
-            ratios = shares / (1 - shares) / typical
-            misfit = self.squares.inverse_moment(ratios)
-            deviance = np.log1p(np.outer(ratios, self.trace.nodes)) @ self.trace.masses
-            best = int(np.argmin(deviance + (self.freedom * np.log(misfit) if self.free_noise else misfit)))
-            shares = np.linspace(shares[max(best - 1, 0)], shares[min(best + 1, len(shares) - 1)], 21)
-        return float(ratios[best])
+        measures = self.trace.nodes, self.trace.masses, self.squares.nodes, self.squares.masses
+        ratios = _peaks(shares / (1 - shares) / typical, *map(np.ascontiguousarray, measures), self.free_noise)
+        if len(ratios) == 1:
+            return float(ratios[0])
+        misfit = self.squares.inverse_moment(ratios)
+        deviance = np.log1p(np.outer(ratios, self.trace.nodes)) @ self.trace.masses
+        return float(ratios[np.argmin(deviance + (self.freedom * np.log(misfit) if self.free_noise else misfit))])
 
     def variances(self, dimension: int) -> Variances:
         """Return the REML estimate, with no variance yet for z."""
@@ -99,3 +101,33 @@ class Spectrum:
         """Return the standard error of that ratio, from the expected information, where the noise is free."""
         slopes = Measure(self.trace.nodes / (1 + ratio * self.trace.nodes), self.trace.masses)
         return float(np.sqrt(2 / max(slopes.moment(2) - slopes.moment(1) ** 2 / self.freedom, 1e-12)))
+
+
+@summing_kernel
+def _peaks(
+    grid: np.ndarray, nodes: np.ndarray, counts: np.ndarray, places: np.ndarray, squares: np.ndarray, free_noise: bool
+) -> np.ndarray:
+    """Return the likelihood's local maxima over a grid of ratios, by bisecting its slope, which needs no logarithm."""
+
+    def rises(ratio: float) -> bool:
+        freedom = cost = misfit = gain = 0.0
+        for at in range(len(nodes)):
+            freedom += counts[at]
+            cost += counts[at] * nodes[at] / (1 + ratio * nodes[at])
+        for at in range(len(places)):
+            inverse = 1 / (1 + ratio * places[at])
+            misfit += squares[at] * inverse
+            gain += squares[at] * places[at] * inverse * inverse
+        return gain * (freedom / misfit if free_noise else 1.0) > cost
+
+    peaks, count, rose = np.empty(len(grid) + 1), 0, True
+    for place in range(len(grid) + 1):
+        rising = place < len(grid) and rises(grid[place])
+        if rose and not rising:
+            low, high = grid[max(place - 1, 0)], grid[min(place, len(grid) - 1)]
+            for _ in range(BISECTIONS if low < high else 0):
+                middle = (low + high) / 2
+                low, high = (middle, high) if rises(middle) else (low, middle)
+            peaks[count], count = (low + high) / 2, count + 1
+        rose = rising
+    return peaks[:count]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gwas_mcei.confounder.relatives import Relatives
+from gwas_mcei.engine.lapack import eigenvectors
 from gwas_mcei.engine.runtime import Runtime
 from gwas_mcei.lazy import lazy
 from gwas_mcei.outcome.design import Design, orthonormal
@@ -19,7 +20,7 @@ _keeping = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class Rotation:
-    """The eigenvalues and eigenvectors of a whitened kinship, apart from the span of some fixed columns."""
+    """The eigenvalues of a whitened kinship and, as rows, its eigenvectors, apart from the span of some fixed columns."""
 
     nodes: np.ndarray
     axes: np.ndarray
@@ -27,26 +28,29 @@ class Rotation:
 
     @classmethod
     def of(cls, kinship: np.ndarray, weights: np.ndarray, fixed: np.ndarray) -> "Rotation":
+        """The kinship is overwritten."""
         root = np.sqrt(weights)[:, None]
-        whitened, basis = root * kinship * root.T, orthonormal(root * fixed)
+        basis = orthonormal(root * fixed).astype(np.float32)
+        kinship *= root.astype(np.float32)
+        kinship *= root.T.astype(np.float32)
         # Project the fixed columns out and push them below the spectrum, where they are easy to drop.
-        along = whitened @ basis
-        along -= basis @ (basis.T @ along - np.eye(basis.shape[1])) / 2
-        whitened -= np.hstack([along, basis]) @ np.hstack([basis, along]).T
-        nodes, axes = np.linalg.eigh(whitened)
-        return cls(nodes[basis.shape[1] :].clip(0), axes[:, basis.shape[1] :].astype(np.float32))
+        along = kinship @ basis
+        along -= basis @ (basis.T @ along - np.eye(basis.shape[1]) * weights.mean()) / 2
+        kinship -= np.hstack([along, basis]) @ np.hstack([basis, along]).T
+        nodes, axes = eigenvectors(kinship)
+        return cls(nodes[basis.shape[1] :].clip(0).astype(np.float64), axes[basis.shape[1] :])
 
     @lazy
-    def squares(self) -> np.ndarray:
-        return np.square(self.axes)
+    def by_sample(self) -> np.ndarray:
+        return self.axes.T.copy()
 
     def forms(self, relatives: Relatives) -> np.ndarray:
         """Return u' Phi u for each eigenvector."""
-        return self._once(relatives.correlation, lambda: relatives.form(self.axes, self.axes))
+        return self._once(relatives.correlation, lambda: relatives.form(axes := self.axes.T.copy(), axes))
 
     def rotated(self, columns: np.ndarray) -> np.ndarray:
         """Return U' columns, for those that many traits have."""
-        return self._once(columns, lambda: self.axes.T @ columns.astype(np.float32))
+        return self._once(columns, lambda: self.axes @ columns.astype(np.float32))
 
     def _once(self, source: np.ndarray, make: Callable[[], np.ndarray]) -> np.ndarray:
         if (key := source.tobytes()) not in self._known:
@@ -68,6 +72,10 @@ class Rotations:
         even = [design for design in designs if design.family.linear and _is_even(design.noise_weights)]
         self._counts.update(design.used.tobytes() for design in even)
         self._shared = {used for used, count in self._counts.most_common(self._most_sets) if count >= LEAST_TRAITS}
+
+    def forget_traits(self) -> None:
+        """Start counting again, as the tests do after the fits."""
+        self._counts.clear()
 
     def serves(self, design: Design, weights: np.ndarray) -> bool:
         return design.used.tobytes() in self._shared and _is_even(weights)

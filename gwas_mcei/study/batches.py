@@ -96,7 +96,7 @@ class Batches:
     runtime: Runtime
     operand_bytes: int
     dense_bytes: int
-    _kinship: DenseKinship | None = None
+    kinship: DenseKinship | None = None
 
     def run(self, traits: list[Member]) -> list[tuple[Sink, Exception | None]]:
         """Prepare a wave of strata, test their segments in rounds, and go on to the next. Return sinks and faults."""
@@ -117,17 +117,17 @@ class Batches:
         designs, served = [trait.null.design for trait in traits], 0
         if (source := traits[0].null.solution.kinship) is not None:
             wanted = np.any([design.used for design in designs], axis=0)
-            if self._kinship is None or not self._kinship.wanted[wanted].all():
-                self._kinship = DenseKinship.of(source, wanted, self.runtime)
-            self._kinship.rotations.expect(designs)
-            served = sum(self._kinship.rotations.serves(each, each.noise_weights) for each in designs)
+            if self.kinship is None or not self.kinship.wanted[wanted].all():
+                self.kinship = DenseKinship.of(source, wanted, self.runtime)
+            self.kinship.rotations.expect(designs)
+            served = sum(self.kinship.rotations.serves(each, each.noise_weights) for each in designs)
         held = self.operand_bytes * len(traits) + self.dense_bytes * (len(traits) - served)
         size = self.runtime.memory.strata_per_wave(held)
         return min(size, self.runtime.threads) if served else size
 
     def _prepare_wave(self, traits: list[Member], wave: list[Stratum]) -> dict[Stratum, StratumTest]:
         """Return the tests of some strata for the traits that do not fail, and note the faults of those that do."""
-        kinship, test = self._kinship, self.test
+        kinship, test = self.kinship, self.test
         size = 0 if kinship is None else len(kinship.gram)
         kinships = {stratum: kinship and kinship.without(stratum.group) for stratum in wave}
 

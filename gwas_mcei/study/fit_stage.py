@@ -115,7 +115,7 @@ def fit_model(
         loci=tables.loci if tables else {},
     )
     _describe(record)
-    model = Model(folder, record, cohort, workspace.keeper)
+    model = Model(folder, record, cohort, workspace.keeper, fitter.kinship if is_scan else None)
     return model if is_scan else with_predictors(model, fitter, tables), samples
 
 

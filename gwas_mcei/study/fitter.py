@@ -24,7 +24,7 @@ from gwas_mcei.genotypes.source import Genotypes
 from gwas_mcei.outcome.design import LEAST_SPARE_SAMPLES, Design, Recipe, samples_used
 from gwas_mcei.outcome.faults import TRAIT_FAULTS
 from gwas_mcei.outcome.fitting import Fit, MixedModel, fit_fixed, fit_mixed
-from gwas_mcei.outcome.kinship import KinshipSource
+from gwas_mcei.outcome.kinship import DenseKinship, KinshipSource
 from gwas_mcei.outcome.records import prepare_designs
 from gwas_mcei.outcome.solvers.base import Solver
 from gwas_mcei.outcome.solvers.exact import ExactSolver
@@ -65,6 +65,8 @@ class Fitter:
     tested: pd.DataFrame | None = None
     sequence: Sequence | None = None
     _fits_rare: bool = False
+    # The dense kinship of the traits just fitted, if they all have the same.
+    kinship: DenseKinship | None = None
 
     @cached_property
     def panel(self) -> Panel:
@@ -166,6 +168,7 @@ class Fitter:
             sizes = (samples_used(trait, tables.covariates).sum() for trait in members)
             if method.polygenic and any(n > LEAST_SPARE_SAMPLES for n in sizes):
                 model = self._mixed_model(cohort, self._solver(cohort, tables, members, covered))
+                self.kinship = model.solver.kinship if len(batches) == 1 and len(traits) == len(tables.traits) else None
             if covered is not None and (not has_panel or self.panel.is_resident):
                 count = count_processes(self.runtime, len(members), n_samples)
             role: Any = ("random" if method.confounder else "solver") if method.polygenic else "fixed"

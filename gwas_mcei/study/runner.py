@@ -136,6 +136,9 @@ class Runner:
             count = count_processes(runtime, len(names), n_samples)
         if count > 1:
             size = min(size, held, max(len(names) // (4 * count), LEAST_WORKERS_BATCH))
+        elif made := self.model.kinship:
+            made.rotations.forget_traits()
+            batches.kinship = made
         spools: dict[str, RowSpool] = {}
 
         def member(name: str) -> Member:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.engine.carriers import Carriers
+from gwas_mcei.engine.lapack import invert_cholesky, times_upper
 from gwas_mcei.engine.runtime import Runtime
 from gwas_mcei.lazy import lazy
 from gwas_mcei.outcome.design import Design, Working
@@ -21,16 +22,14 @@ from gwas_mcei.outcome.solvers.base import Columns, Problem, Solved
 from gwas_mcei.outcome.solvers.krylov import lanczos_spectra
 from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
 from gwas_mcei.outcome.solvers.rotated import RotatedPrecision
-from gwas_mcei.spans import spans
 
-BAND, SMALL_BLOCK = 256, 48
 # Beyond this size an eigendecomposition costs far more than a quadrature, so only a trait's first fit gets one.
 SMALL_MATRIX, N_PROBES = 800, 16
 
 
 @dataclass(frozen=True, eq=False)
 class ExactPrecision:
-    """P = T' (I - A A') T, where T is the inverse Cholesky factor of V without z, and A is what the basis explains."""
+    """P = S (I - A A') S', where S is the inverse Cholesky factor of V without z, and A is what the basis explains."""
 
     whitener: np.ndarray
     whitened_basis: np.ndarray
@@ -48,7 +47,7 @@ class ExactPrecision:
             whitener = invert_cholesky(kinship)
         except np.linalg.LinAlgError as error:
             raise UnfitTraitError("the kinship is not positive semi-definite on its samples") from error
-        whitened = (whitener @ basis.astype(np.float32)).astype(np.float64)
+        whitened = (whitener.T @ basis.astype(np.float32)).astype(np.float64)
         return cls(whitener, whitened, priors)
 
     @lazy
@@ -57,23 +56,23 @@ class ExactPrecision:
         return basis @ projection_factor(basis.T @ basis, self.prior_variances)
 
     def times(self, values: np.ndarray) -> np.ndarray:
-        whitened = self.whitener @ values.astype(np.float32)
+        whitened = self.whitener.T @ values.astype(np.float32)
         remainder = whitened - self.explained @ (self.explained.T @ whitened)
-        return (self.whitener.T @ remainder.astype(np.float32)).astype(np.float64)
+        return (self.whitener @ remainder.astype(np.float32)).astype(np.float64)
 
     @lazy
     def _along(self) -> np.ndarray:
-        return (self.explained.T.astype(np.float32) @ self.whitener).T.copy()
+        return self.whitener @ self.explained.astype(np.float32)
 
     @lazy
     def _diagonal(self) -> np.ndarray:
-        return np.einsum("ks,ks->s", self.whitener, self.whitener) - np.einsum("sq,sq->s", self._along, self._along)
+        return np.einsum("sk,sk->s", self.whitener, self.whitener) - np.einsum("sq,sq->s", self._along, self._along)
 
     def diagonal(self) -> np.ndarray:
         return self._diagonal.astype(np.float64)
 
     def trace(self, relatives: Relatives) -> float:
-        return relatives.trace(np.ascontiguousarray(self.whitener.T)) - relatives.trace(self._along)
+        return relatives.trace(self.whitener) - relatives.trace(self._along)
 
     def operand(self) -> tuple[np.ndarray, np.ndarray]:
         return self.diagonal().clip(0), np.empty((len(self.whitener), 0))
@@ -81,20 +80,13 @@ class ExactPrecision:
     def information(self, squares: np.ndarray, sums: np.ndarray, score: np.ndarray, variants: Variants) -> np.ndarray:
         information, explained = np.empty(variants.n_variants), self.explained.astype(np.float32)
         for rows, values, _ in variants.tiles(np.arange(variants.n_variants)):
-            # Bands skip most of the triangle's zeros; BLAS's own triangular product would hold Python's lock.
-            whitened = np.empty_like(values)
-            for band in spans(len(self.whitener), BAND):
-                np.matmul(values[:, : band.stop], self.whitener[band, : band.stop].T, out=whitened[:, band])
+            whitened = times_upper(values, self.whitener)
             along = whitened @ explained
             information[rows] = np.einsum("vs,vs->v", whitened, whitened) - np.einsum("vq,vq->v", along, along)
         return information
 
-    @lazy
-    def _whitener_by_sample(self) -> np.ndarray:
-        return np.ascontiguousarray(self.whitener.T)
-
     def rare_gram(self, carriers: Carriers) -> np.ndarray:
-        whitened = carriers.times(self._whitener_by_sample).astype(np.float64)
+        whitened = carriers.times(self.whitener).astype(np.float64)
         along = whitened @ self.explained
         return whitened @ whitened.T - along @ along.T
 
@@ -159,7 +151,7 @@ class ExactSolver:
         trace = Measure(nodes, np.ones(len(nodes)))
         return [
             Spectrum(trace, Measure(nodes, along**2), working.weights, design.family.linear)
-            for along in ((root * responses).T.astype(np.float32) @ rotation.axes).astype(np.float64)
+            for along in ((root * responses).T.astype(np.float32) @ rotation.axes.T).astype(np.float64)
         ]
 
     def precision(self, working: Working, variances: Variances, left_out: int) -> Precision:
@@ -179,20 +171,3 @@ class ExactSolver:
     ) -> Steps[ExactSolution]:
         yield from ()
         return ExactSolution(self._source)
-
-
-def invert_cholesky(matrix: np.ndarray) -> np.ndarray:
-    """Overwrite a positive definite V with the lower triangular T for which T V T' = I, and return it.
-
-    Recursion leaves nearly all the work to matrix products, which unlike scipy's LAPACK calls run in parallel threads.
-    """
-    if len(matrix) <= SMALL_BLOCK:
-        matrix[:] = np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))
-        return matrix
-    half = len(matrix) // 2
-    first = invert_cholesky(matrix[:half, :half])
-    coupling = matrix[half:, :half] @ first.T
-    matrix[half:, half:] -= coupling @ coupling.T
-    second = invert_cholesky(matrix[half:, half:])
-    matrix[half:, :half], matrix[:half, half:] = -(second @ (coupling @ first)), 0
-    return matrix

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gwas_mcei.compiled import summing_kernel
 from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.engine.carriers import Carriers
 from gwas_mcei.lazy import lazy
@@ -36,16 +37,25 @@ class RotatedPrecision:
         return rotated * self.inverse - (rotated @ self.explained) @ self.explained.T
 
     def times(self, values: np.ndarray) -> np.ndarray:
-        axes = self.rotation.axes
-        return (axes @ self._inner(values.T.astype(np.float32) @ axes).T).astype(np.float64)
+        axes, single = self.rotation.axes, values.astype(np.float32)
+        if values.shape[1] > 1:
+            return (self._inner(single.T @ axes.T) @ axes).T.astype(np.float64)
+        # A test wants the diagonal next.
+        product, vars(self)["_plain_diagonal"] = _in_one_pass(axes, self.inverse, single.ravel())
+        return (product[:, None] - self._along @ (self._along.T @ single)).astype(np.float64)
 
     @lazy
     def _along(self) -> np.ndarray:
-        return self.rotation.axes @ self.explained
+        return (self.explained.T @ self.rotation.axes).T
+
+    @lazy
+    def _plain_diagonal(self) -> np.ndarray:
+        axes = self.rotation.axes
+        return _in_one_pass(axes, self.inverse, np.zeros(axes.shape[1], np.float32))[1]
 
     @lazy
     def _diagonal(self) -> np.ndarray:
-        return self.rotation.squares @ self.inverse - np.einsum("sq,sq->s", self._along, self._along, dtype=np.float64)
+        return self._plain_diagonal - np.einsum("sq,sq->s", self._along, self._along, dtype=np.float64)
 
     def diagonal(self) -> np.ndarray:
         return self._diagonal
@@ -62,12 +72,27 @@ class RotatedPrecision:
                 del variants.shared[next(iter(variants.shared))]
             rotated = np.empty((variants.n_variants, len(self.inverse)), np.float32)
             for rows, values, _ in variants.tiles(np.arange(variants.n_variants)):
-                rotated[rows] = values @ self.rotation.axes
+                rotated[rows] = values @ self.rotation.axes.T
             variants.shared[key] = rotated, np.square(rotated)
         rotated, squared = variants.shared[key]
         along = rotated @ self.explained
         return squared @ self.inverse - np.einsum("vq,vq->v", along, along, dtype=np.float64)
 
     def rare_gram(self, carriers: Carriers) -> np.ndarray:
-        rotated = carriers.times(self.rotation.axes).astype(np.float64)
+        rotated = carriers.times(self.rotation.by_sample).astype(np.float64)
         return self._inner(rotated) @ rotated.T
+
+
+@summing_kernel
+def _in_one_pass(axes: np.ndarray, inverse: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return U D U' values and the diagonal of U D U'. Reading the eigenvectors takes longer than the arithmetic."""
+    product, diagonal = np.zeros_like(values), np.zeros_like(values)
+    for number in range(len(axes)):
+        axis, weight, along = axes[number], inverse[number], np.float32(0)
+        for sample in range(len(values)):
+            along += axis[sample] * values[sample]
+        for sample in range(len(values)):
+            weighted = weight * axis[sample]
+            product[sample] += along * weighted
+            diagonal[sample] += weighted * axis[sample]
+    return product, diagonal

@@ -16,7 +16,7 @@ from gwas_mcei.files.atomic import staged
 from gwas_mcei.files.checksums import digest
 from gwas_mcei.files.records import load_record
 from gwas_mcei.outcome.fitting import Fit
-from gwas_mcei.outcome.kinship import KinshipSource
+from gwas_mcei.outcome.kinship import DenseKinship, KinshipSource
 from gwas_mcei.outcome.null import NullModel
 from gwas_mcei.study.model import schema
 from gwas_mcei.study.model.cohort import Cohort
@@ -30,12 +30,16 @@ FORMATS = {1: Format1(), MODEL_VERSION: schema.Format()}
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A fitted model. Null models stay on disk until they are needed; `keeper` holds a temporary folder open."""
+    """A fitted model. Null models stay on disk until they are needed; `keeper` holds a temporary folder open.
+
+    kinship: that of all its traits, if this run has just made it to fit them.
+    """
 
     folder: Path
     record: ModelRecord
     cohort: Cohort
     keeper: Any = None
+    kinship: DenseKinship | None = None
     _kinships: dict[str, KinshipSource] = field(default_factory=dict)
 
     def __repr__(self) -> str:
