@@ -42,33 +42,47 @@ def summing_kernel(function: Function) -> Function:
 
 @cache
 def _cache_folder(module: Path) -> str:
-    """Return a folder for one module's kernels, or nothing if this user has no place of their own to write."""
+    """Return a folder for one module's kernels, or nothing."""
+    build = (sys.version, numba.__version__, np.__version__, get_host_cpu_name(), sorted(_sources(module).items()))
+    return str(root / hashlib.sha256(repr(build).encode()).hexdigest()[:20]) if (root := _cache_root()) else ""
+
+
+@cache
+def _cache_root() -> Path | None:
+    """Return a place of this user's own to write, if there is any."""
     user = os.getuid() if hasattr(os, "getuid") else 0
     try:
         base = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path()
         if str(base).startswith("~"):  # There is no home folder.
-            return ""
+            return None
         root = Path(base, f"gwas-mcei-{user}").absolute()
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if root.lstat().st_uid != user:  # What is loaded from here is run.
-            return ""
+            return None
         # numba stops the run if it cannot save, as when a quota is used up.
         with tempfile.TemporaryFile(dir=root) as probe:
             probe.write(bytes(_SPARE_BYTES))
     except (OSError, RuntimeError):
-        return ""
-    build = (sys.version, numba.__version__, np.__version__, get_host_cpu_name(), sorted(_sources(module).items()))
-    return str(root / hashlib.sha256(repr(build).encode()).hexdigest()[:20])
+        return None
+    return root
 
 
-def _sources(module: Path) -> dict[Path, bytes]:
-    """Return a module and all that it imports of ours: numba misses an edit to a callee or constant in those."""
-    sources, waiting = {}, [module]
+def _sources(module: Path) -> dict[str, bytes]:
+    """Return digests of a module and all that it imports of ours: numba misses an edit to a callee or constant."""
+    sources, waiting = {}, [str(module)]
     while waiting:
-        if (path := waiting.pop()) not in sources and path.is_file():
-            sources[path] = path.read_bytes()
-            for dotted, names in _IMPORT.findall(sources[path]):
-                stem = Path(__file__).parent.joinpath(*dotted.decode().split("."))
-                waiting += [stem.with_suffix(".py"), stem / "__init__.py"]
-                waiting += [stem / f"{name}.py" for name in re.findall(r"\w+", names.decode())]
+        if (path := waiting.pop()) not in sources:
+            sources[path], imported = _read(path)
+            waiting += imported
     return sources
+
+
+@cache
+def _read(path: str) -> tuple[bytes, list[str]]:
+    """Return a module's digest, and the files of ours that it imports."""
+    source, paths = Path(path).read_bytes(), []
+    for dotted, names in _IMPORT.findall(source):
+        stem = os.path.join(os.path.dirname(__file__), *dotted.decode().split(".")[1:])
+        within = ["__init__", *re.findall(r"\w+", names.decode())]
+        paths += [f"{stem}.py", *(os.path.join(stem, f"{name}.py") for name in within)]
+    return hashlib.sha256(source).digest(), list(filter(os.path.isfile, paths))

@@ -38,7 +38,8 @@ def load_kernel(tmp_path, monkeypatch):
     def load(step=1):
         (package / "probe_step.py").write_text(f"STEP = {step}\n")
         importlib.invalidate_caches()
-        compiled._cache_folder.cache_clear()
+        for remembered in compiled._cache_folder, compiled._cache_root, compiled._read:
+            remembered.cache_clear()
         advance = importlib.import_module("gwas_mcei.probe_kernels").advance
         assert advance(1) == 1 + step
         for name in "probe_kernels", "probe_middle", "probe_step":

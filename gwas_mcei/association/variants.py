@@ -22,6 +22,8 @@ from gwas_mcei.outcome.families.base import Family
 from gwas_mcei.spans import spans
 
 BLOCK_VARIANTS = 4096
+# The allocator hands back a block of this size, where a larger one would be fresh pages each time.
+DOSAGE_BLOCK_BYTES = 24 << 20
 
 
 class Prepared(NamedTuple):
@@ -123,6 +125,7 @@ class VariantTest:
         is_dense = self.source.has_dosages or test.kind in (X, Y)
         row_bytes = self.source.n_samples * (16 if is_exact else 4 if is_dense else 0.5)
         row_bytes *= 1 if self.coding == ADDITIVE else 3
-        most = max(1, min(BLOCK_VARIANTS, int(DENSE_BLOCK_BYTES / row_bytes)))
+        room = DOSAGE_BLOCK_BYTES if self.source.has_dosages and not is_exact else DENSE_BLOCK_BYTES
+        most = max(1, min(BLOCK_VARIANTS, int(room / row_bytes)))
         size = max(1, ceil(len(units) / (least * ceil((len(units) or 1) / (least * most)))))  # No thread is left idle.
         return [((units[span], self.rows[units[span]]), len(units[span])) for span in spans(len(units), size)]

@@ -21,7 +21,9 @@ def dosage_sums(dosages: np.ndarray, origin: np.ndarray, columns: np.ndarray, n_
             count, n_missing = min(TILE_ROWS, len(dosages) - first), 0
             for row in range(count):
                 own = dosages[first + row, start : start + n]
-                n_missing += _shift(own, origin[first + row], tiles[0, row], tiles[1, row], tiles[2, row])
+                n_missing += _shift(own, origin[first + row], tiles[0, row], tiles[2, row])
+            for row in range(count if n_missing else 0):
+                tiles[1, row, :n] = np.isnan(dosages[first + row, start : start + n])
             for kind in range(3):
                 width = n_squared if kind == 2 else len(columns) if kind == 0 or n_missing else 0
                 _add_products(tiles[kind], count, columns[:width], start, n, sums[kind, first:])
@@ -29,11 +31,11 @@ def dosage_sums(dosages: np.ndarray, origin: np.ndarray, columns: np.ndarray, n_
 
 
 @kernel
-def _shift(dosages: np.ndarray, origin: float, values: np.ndarray, missing: np.ndarray, squares: np.ndarray) -> int:
+def _shift(dosages: np.ndarray, origin: float, values: np.ndarray, squares: np.ndarray) -> int:
     n_missing = np.int32(0)
     for sample in range(len(dosages)):
         value = dosages[sample] - origin
-        n_missing, missing[sample] = np.int32(n_missing + (value != value)), value != value
+        n_missing = np.int32(n_missing + np.int32(value != value))
         value = value if value == value else np.float32(0)
         values[sample], squares[sample] = value, value * value
     return n_missing  # type: ignore[return-value]

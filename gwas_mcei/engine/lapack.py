@@ -1,6 +1,6 @@
 """A few float32 routines of scipy's LAPACK and BLAS, called without Python's lock, which scipy's wrappers hold.
 
-Matrices are in C order, so LAPACK sees their transposes.
+Matrices are in C order, so LAPACK sees their transposes. Those that are not yet so, or not float32, are copied.
 """
 
 import ctypes
@@ -15,8 +15,8 @@ _TYPES = {bytes: "S1", int: "i4", float: "f4"}
 
 
 def invert_cholesky(matrix: np.ndarray) -> np.ndarray:
-    """Overwrite a positive definite V with the upper triangular S for which S' V S = I, and return it."""
-    n = len(matrix)
+    """Return the upper triangular S for which S' V S = I, in place of a positive definite V."""
+    n, matrix = len(matrix), np.ascontiguousarray(matrix, np.float32)
     _lapack("spotrf", b"L", n, matrix, n)
     _lapack("strtri", b"L", b"N", n, matrix, n)
     _call("cython_lapack", "slaset", b"U", n - 1, n - 1, 0.0, 0.0, matrix[1:], n)
@@ -24,15 +24,15 @@ def invert_cholesky(matrix: np.ndarray) -> np.ndarray:
 
 
 def times_upper(values: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Overwrite the values with values @ upper, for an upper triangular matrix, and return them."""
-    n_rows, n = values.shape
+    """Return values @ upper in place of the values, for a matrix from `invert_cholesky`."""
+    (n_rows, n), values = values.shape, np.ascontiguousarray(values, np.float32)
     _call("cython_blas", "strmm", b"L", b"L", b"N", b"N", n, n_rows, 1.0, upper, n, values, n)
     return values
 
 
 def eigenvectors(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a symmetric matrix's ascending eigenvalues, and overwrite its rows with their eigenvectors."""
-    n = len(matrix)
+    """Return a symmetric matrix's ascending eigenvalues, and in its place their eigenvectors as rows."""
+    n, matrix = len(matrix), np.ascontiguousarray(matrix, np.float32)
     nodes, reals, whole = np.empty(n, np.float32), np.empty(2 * n * (n + 64), np.float32), np.empty(5 * n + 3, np.int32)
     _lapack("ssyevd", b"V", b"L", n, matrix, n, nodes, reals, len(reals), whole, len(whole))
     return nodes, matrix

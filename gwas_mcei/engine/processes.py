@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any
 
+import loky
+
 from gwas_mcei.engine.runtime import Runtime, keep_to_this_thread
 from gwas_mcei.errors import InputError
 
@@ -31,7 +33,6 @@ def process_map(runtime: Runtime, task: Callable[[Any], Any], items: Iterable[An
     if count == 1:
         yield from map(task, items)
         return
-    from loky import ProcessPoolExecutor
 
     def finished(job: Future) -> Any:
         result, n_genotypes, operations = job.result()
@@ -40,7 +41,7 @@ def process_map(runtime: Runtime, task: Callable[[Any], Any], items: Iterable[An
         return result
 
     one_thread = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    pool = ProcessPoolExecutor(
+    pool = loky.ProcessPoolExecutor(
         count, timeout=IDLE_SECONDS, initializer=_start, initargs=(runtime, task), env=one_thread
     )
     try:

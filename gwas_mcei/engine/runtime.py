@@ -12,7 +12,7 @@ from operator import iadd
 from typing import Any
 
 import numpy as np
-from dask.system import cpu_count
+from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from gwas_mcei.engine.cluster import Cluster, connect

@@ -73,7 +73,9 @@ def transposed_times(
                     for lane in range(0, LANES, ROWS):
                         # A vector's lanes are every fourth sample.
                         tile = _at(total, 4 * (start + vector // 4 * LANES + lane) + vector % 4) + 4 * column
-                        add_tile((_at(decoded, vector) + 4 * lane, 4, BYTES, strip, size, count, short, tile, 16 * width))
+                        add_tile(
+                            (_at(decoded, vector) + 4 * lane, 4, BYTES, strip, size, count, short, tile, 16 * width)
+                        )
     _keep((spare, values, decoded, strips))
     return _scaled(total[: 4 * (last_byte - first_byte)], factor)
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gwas_mcei.compiled import kernel
+
 _TRANSPOSED_BYTES = 4 << 20
 _BYTE_TO_COUNTS = np.array([2, np.nan, 1, 0], np.float32)[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
 
@@ -58,4 +60,23 @@ def take_samples(block: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """Return the block for the given sample numbers, in that order and in the same form."""
     if not is_packed(block):
         return block.take(samples, axis=1)
-    return pack_codes(block.take(samples // 4, axis=1) >> (2 * (samples % 4)).astype(np.uint8) & np.uint8(3))
+    padded = np.zeros(4 * packed_width(len(samples)), np.uint32)
+    padded[: len(samples)] = samples
+    if padded.max(initial=0) >= 4 * block.shape[1]:
+        raise IndexError("a sample is not in the block")
+    taken = _taken(np.ascontiguousarray(block), padded)
+    taken[:, -1:] &= 255 >> 2 * (-len(samples) % 4)
+    return taken
+
+
+@kernel
+def _taken(block: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    taken, places, shifts = np.empty((len(block), len(samples) // 4), np.uint8), samples >> 2, 2 * (samples & 3)
+    for variant in range(len(block)):
+        calls, out = block[variant], taken[variant]
+        for byte in range(len(out)):
+            value = 0
+            for place in range(4):
+                value |= (calls[np.uint64(places[4 * byte + place])] >> (shifts[4 * byte + place] & 7) & 3) << 2 * place
+            out[byte] = value
+    return taken

@@ -57,7 +57,8 @@ class Genotypes:
     def dense(self, rows: np.ndarray) -> np.ndarray:
         """Return (variants, samples) float32 counts of the effect allele, for rows in any order."""
         ascending, places = np.unique(rows, return_inverse=True)
-        return _read_dense(ascending, self.reader, self.n_samples)[places]
+        block = _read_dense(ascending, self.reader, self.n_samples)
+        return np.ascontiguousarray(block) if np.array_equal(ascending, rows) else block[places]
 
     def select_samples(self, samples: np.ndarray) -> "Genotypes":
         """Return the genotypes of the given sample numbers, in that order."""

@@ -72,7 +72,7 @@ class DenseKinship:
         n, n_variants, groups = len(places), sum(map(len, chunks)), sorted({chunk.group for chunk in chunks})
         # A group of few variants is summed again in far less time than it takes to factorise V.
         keeps = 4 * n_variants > n * len(groups) and len(groups) <= runtime.memory.kinship_parts(n)
-        gram, parts = np.zeros((n, n), np.float32), {}
+        gram, parts = np.zeros((n, n), np.float32), dict[int, np.ndarray]()
         for turn in spans(len(groups), len(groups) if keeps else runtime.threads):
             found = runtime.local_map(partial(_gram, chunks), groups[turn])
             reduce(iadd, found, gram)
@@ -110,7 +110,7 @@ class DenseKinship:
         def part(group: int) -> np.ndarray:
             if self.parts:
                 return self.parts[group] @ own[:, left_out == group]
-            return sum(each.T @ (each @ own[:, left_out == group]) for each in _dense(self.chunks, group))
+            return reduce(iadd, (each.T @ (each @ own[:, left_out == group]) for each in _dense(self.chunks, group)))
 
         groups = sorted({chunk.group for chunk in self.chunks} & {*left_out.tolist()})
         for group, own_part in zip(groups, runtime.local_map(part, groups), strict=True):

@@ -78,8 +78,9 @@ class Spectrum:
         typical = self.weights.mean()
         most = MOST_SHARE if self.free_noise else MOST_GENETIC * typical / (1 + MOST_GENETIC * typical)
         shares = np.linspace(0, most, 50)
-        measures = self.trace.nodes, self.trace.masses, self.squares.nodes, self.squares.masses
-        ratios = _peaks(shares / (1 - shares) / typical, *map(np.ascontiguousarray, measures), self.free_noise)
+        trace, squares = self.trace, self.squares
+        grid = shares / (1 - shares) / typical
+        ratios = _peaks(grid, trace.nodes, trace.masses, squares.nodes, squares.masses, self.free_noise)
         if len(ratios) == 1:
             return float(ratios[0])
         misfit = self.squares.inverse_moment(ratios)

@@ -20,7 +20,7 @@ _keeping = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class Rotation:
-    """The eigenvalues of a whitened kinship and, as rows, its eigenvectors, apart from the span of some fixed columns."""
+    """The eigenvalues of a whitened kinship and, as rows, its eigenvectors, apart from some fixed columns."""
 
     nodes: np.ndarray
     axes: np.ndarray

@@ -233,6 +233,8 @@ def write_table(table: pd.DataFrame | Mapping[str, np.ndarray], path: Path) -> N
 
 def _cells(values: np.ndarray) -> Sequence[str | None] | pl.Series:
     """Return a column as text. An empty cell is None, which unlike empty text is written without quotes."""
+    if pd.api.types.infer_dtype(values, skipna=False) == "string" and all(text[:1].isalnum() for text in values):
+        return values.tolist()
     if values.dtype.kind != "f":
         pairs = zip(values.tolist(), pd.isna(values).tolist(), strict=True)
         return ["NA" if absent else str(_as_text(value)) or None for value, absent in pairs]

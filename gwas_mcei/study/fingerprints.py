@@ -60,5 +60,6 @@ def genotype_fingerprint(genotypes: Genotypes) -> str:
             states.append(f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}")
     # The same files can be opened with other samples, or with the other allele counted.
     rows = np.linspace(0, genotypes.n_variants - 1, PROBED_VARIANTS).astype(int)
-    reading = genotypes.samples.to_csv(), genotypes.variants.iloc[rows].to_csv(), genotypes.dense(rows)
+    samples = [column.tolist() for _, column in genotypes.samples.items()]
+    reading = samples, genotypes.variants.iloc[rows].to_csv(), genotypes.dense(rows)
     return digest(states, *reading) if states else uuid4().hex

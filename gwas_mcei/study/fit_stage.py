@@ -22,7 +22,6 @@ from gwas_mcei.study.methods import DEFAULT_METHOD, METHODS, Method
 from gwas_mcei.study.model.cohort import Cohort
 from gwas_mcei.study.model.saved import MODEL_VERSION, Model
 from gwas_mcei.study.options import CONFOUNDER, SAMPLES, TRAITS
-from gwas_mcei.study.predictor_stage import with_predictors
 from gwas_mcei.study.records import ModelRecord
 from gwas_mcei.study.run import Study, place_samples, refuse_settled, settled_options
 from gwas_mcei.study.selection import (
@@ -116,7 +115,11 @@ def fit_model(
     )
     _describe(record)
     model = Model(folder, record, cohort, workspace.keeper, fitter.kinship if is_scan else None)
-    return model if is_scan else with_predictors(model, fitter, tables), samples
+    if is_scan:
+        return model, samples
+    from gwas_mcei.study.predictor_stage import with_predictors
+
+    return with_predictors(model, fitter, tables), samples
 
 
 @dataclass(frozen=True, eq=False)

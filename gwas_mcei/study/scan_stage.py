@@ -62,6 +62,7 @@ def scan_model(
     places = windows and (options.cis_window, options.seed, windows.loci)
     folder = workspace.stage_folder("tests", runner.key(test, files, options.max_p, places))
     keeper, units = Keeper(runner, rows, files, folder if output else None), np.arange(len(rows))
+    share = study.runtime.pool.submit(runner.independent_share, rows)  # A core is idle while the tests are prepared.
     if windows:
         if not METHODS[runner.model.method].corrected and not runner.model.record.options.get("inverse_normal"):
             log.warning(
@@ -77,7 +78,7 @@ def scan_model(
         record = run_test(
             runner, test, files, folder, lambda name, spool: keeper.keep(name, every_row(spool, units)), command="scan"
         )
-    record["independent_share"] = runner.independent_share(rows)
+    record["independent_share"] = share.result()
     if options.genes is not None:
         record["inputs"]["genes"] = str(Path(options.genes).expanduser().absolute())
     if options.max_p or windows:

@@ -37,6 +37,8 @@ def match_samples(
             fault = f"{source}: sample {_examples(frame[repeated])} is repeated; keep one row for each sample{remedy}"
             raise InputError(f"{fault} (IDs in {examples})")
 
+    if len(wanted) and all(wanted[part].tolist() == available[part].tolist() for part in ("iid", "fid")):
+        return np.arange(len(wanted))
     rows, rule = np.full(len(wanted), -1), ""
     for name, wanted_keys, available_keys in _keyings(wanted, available):
         if wanted_keys.is_unique and available_keys.is_unique:

@@ -92,6 +92,8 @@ def conjugate_gradients(
     for_forms: add what the preconditioner makes of the last residual. That takes no pass, and is nearly a further step.
     largest_node: of the whitened kinship outside z. If it shows that such a step is safe, it stands for the last pass.
     """
+    if not targets.size:
+        return targets, targets
     z, noise = design.z, variances.noise / weights
     share = float(np.mean(variances.genetic / (variances.genetic + noise)))
     spares_last = share * max(largest_node / weights.mean() - 1, 1) < MOST_MISMATCH if share else False

@@ -10,9 +10,9 @@ from gwas_mcei.confounder.model import Confounder
 from gwas_mcei.engine.panel import Panel
 from gwas_mcei.errors import InputError
 from gwas_mcei.genotypes.chromosomes import chromosome_codes
-from gwas_mcei.genotypes.packing import to_dense
+from gwas_mcei.genotypes.packing import take_samples, to_dense
 from gwas_mcei.genotypes.source import Genotypes
-from gwas_mcei.spans import evenly
+from gwas_mcei.spans import evenly, spans
 
 # A file of one small chromosome must still share enough sentinels to tell people apart.
 N_SENTINELS, MOST_COMPARED = 2000, 400
@@ -22,6 +22,7 @@ LEAST_STRUCTURE = 0.05
 # The share of one person's calls that may be no better than chance, in files of different quality.
 LEAST_NOISE, MOST_NOISE = 0.05, 0.5
 FALSE_ALARMS = 1e-4
+CHECKED_CALLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +70,12 @@ def check_belonging(
 def _check_calls(calls: np.ndarray, genotypes: Genotypes, rows: np.ndarray, places: np.ndarray, model: str) -> None:
     """Refuse if any sample's calls at `rows` are much likelier to be another person's than its saved `calls`."""
     present = np.flatnonzero(places >= 0)
-    view, evidence, agreement = genotypes.select_samples(places[present]), np.zeros((3, len(present))), []
+    view, evidence, agreement = genotypes.select_samples(places[present]), np.zeros((3, len(present)), "f4"), []
     some = evenly(len(present), 10 * MOST_SAMPLES)
-    for part in np.array_split(np.arange(len(rows)), len(rows) // 32 + 1):
-        for saved, seen in zip(to_dense(calls[part], len(places)), view.dense(rows[part]), strict=True):
-            saved, seen = saved[present], np.ascontiguousarray(seen)
+    for part in spans(len(rows), CHECKED_CALLS // genotypes.n_samples + 1):
+        own = calls[part] if len(present) == len(places) else take_samples(calls[part], present)
+        for saved, seen in zip(to_dense(own, len(present)), view.dense(rows[part]), strict=True):
+            saved, seen = np.ascontiguousarray(saved), np.ascontiguousarray(seen)
             correlation = _correlation(saved[some], seen[some])
             _add_evidence(saved, seen if correlation >= 0 else 2 - seen, evidence)
             agreement.append(abs(correlation))
@@ -110,12 +112,16 @@ def _add_evidence(saved: np.ndarray, seen: np.ndarray, evidence: np.ndarray) -> 
     chance that they would if it were.
     """
     # A cell is a pair of calls, before and now. The last is for the samples that lack one.
-    cells, counts, added = np.empty(len(saved), np.uint8), np.zeros(10), np.zeros((10, 3))
+    cells, counts, added = np.empty(len(saved), np.uint8), np.zeros(10), np.zeros((10, 3), np.float32)
     for sample in range(len(saved)):
         now = np.rint(seen[sample])
-        is_known = abs(seen[sample] - now) < 0.2 and 0 <= now <= 2 and not np.isnan(saved[sample])
-        cells[sample] = int(3 * saved[sample] + now) if is_known else 9
-        counts[cells[sample]] += 1
+        is_known = (abs(seen[sample] - now) < np.float32(0.2)) & (now >= 0) & (now <= 2) & (saved[sample] >= 0)
+        cells[sample] = np.int32(np.float32(3) * saved[sample] + now if is_known else np.float32(9))
+    for cell in range(9):
+        count, wanted = np.int32(0), np.uint8(cell)
+        for sample in range(len(cells)):
+            count = np.int32(count + np.int32(cells[sample] == wanted))
+        counts[cell] = count
     frequency, differing, expected = (counts[0:3] + counts[3:6] + counts[6:9]) / max(counts[:9].sum(), 1), 0.0, 0.0
     for cell in range(9):
         added[cell, 1], added[cell, 2] = cell // 3 != cell % 3, 1 - frequency[cell // 3]
