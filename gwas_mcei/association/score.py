@@ -118,9 +118,10 @@ def filtered_rows(
         "low_maf": minor < thresholds.maf - 1e-7,
         "low_info": (info < thresholds.info) & with_info,
     }
-    table = untested_rows(units, test.row_type)
-    table["status"] = np.select(list(reasons.values()), [STATUSES.index(name) for name in reasons])
-    table["effect_allele_frequency"], table["n"] = frequency, n
+    table, status = untested_rows(units, test.row_type), np.zeros(len(n), np.uint8)
+    for name, applies in reversed(reasons.items()):
+        np.putmask(status, applies, STATUSES.index(name))
+    table["status"], table["effect_allele_frequency"], table["n"] = status, frequency, n
     for column, name in enumerate(test.tallies, N_FIXED):
         table[name] = np.rint(called[:, column])
     if with_info:
@@ -188,10 +189,12 @@ def refined(test: TraitTest, own: np.ndarray, squares: np.ndarray, variants: Var
 def _called_factor(test: TraitTest, called: np.ndarray, explained: np.ndarray) -> np.ndarray:
     """Return the variance of the residuals among the samples with calls, less the variant's own, over the model's."""
     n, whole = np.rint(called[:, USED]), len(test.samples)
+    if not (is_partly := n < PARTLY_CALLED * whole).any():
+        return np.ones(len(n))
     observed = (called[:, SQUARED_RESIDUAL] - called[:, RESIDUAL] ** 2 / n) / test.squared_residual
     factor = (observed - explained) / (called[:, WEIGHT] / test.weight * (1 - explained).clip(1e-12))
     chance = max(test.scatter, 2) * (1 / n - 1 / whole)
-    return np.where(n < PARTLY_CALLED * whole, beyond_chance(factor, chance).clip(LEAST_CALLED_FACTOR), 1)
+    return np.where(is_partly, beyond_chance(factor, chance).clip(LEAST_CALLED_FACTOR), 1)
 
 
 def centred(test: TraitTest, block: np.ndarray, rows: np.ndarray, mean: np.ndarray) -> Variants:

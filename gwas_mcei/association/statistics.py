@@ -1,6 +1,7 @@
 """The rows that tests yield: structured arrays whose fields have the names of the result files' columns."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -40,11 +41,17 @@ def variant_row_type(extra: Iterable[str]) -> np.dtype:
 
 def untested_rows(units: np.ndarray, row_type: np.dtype) -> np.ndarray:
     """Return rows that have no figures, as a multiallelic variant's stay."""
-    rows = np.zeros(len(units), row_type)
+    rows = _blank_row(row_type).repeat(len(units))
+    rows["unit"] = units
+    return rows
+
+
+@cache
+def _blank_row(row_type: np.dtype) -> np.ndarray:
+    rows = np.zeros(1, row_type)
     for name in row_type.names or ():
         if row_type[name].kind == "f":
             rows[name] = np.nan
         elif is_status(name):
             rows[name] = STATUSES.index("multiallelic")
-    rows["unit"] = units
     return rows

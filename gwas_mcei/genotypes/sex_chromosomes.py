@@ -12,8 +12,9 @@ HAPLOID_VARIATION = 1.45
 
 def ploidy(kind: int, sex: np.ndarray, autosomal: int = 2) -> np.ndarray:
     """Return each sample's copies of a kind of chromosome. A single copy is still coded 0 or 2."""
-    copies = {X: np.where(sex == MALE, 1, 2), Y: np.where(sex == FEMALE, 0, 1), MT: np.ones(len(sex), int)}
-    return copies.get(kind, np.full(len(sex), autosomal))
+    if kind in (X, Y):
+        return np.where(sex == MALE, 1, 2) if kind == X else np.where(sex == FEMALE, 0, 1)
+    return np.full(len(sex), 1 if kind == MT else autosomal)
 
 
 def sex_covariates(kind: int, sex: np.ndarray) -> np.ndarray | None:

@@ -76,6 +76,11 @@ class Design:
     def dimension(self) -> int:
         return self.basis.shape[1] - self.n_covariates
 
+    @lazy
+    def z_bytes(self) -> bytes:
+        """Return a key for z, which is hashed only once."""
+        return self.z.tobytes()
+
     def prior_variances(self, z_variances: np.ndarray | float, n_added: int = 0) -> np.ndarray:
         """Return the prior variance of each column's coefficient. Covariates, and any added after z, have no limit."""
         variances = np.full(self.basis.shape[1] + n_added, np.inf)

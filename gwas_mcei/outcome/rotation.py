@@ -46,14 +46,14 @@ class Rotation:
 
     def forms(self, relatives: Relatives) -> np.ndarray:
         """Return u' Phi u for each eigenvector."""
-        return self._once(relatives.correlation, lambda: relatives.form(axes := self.axes.T.copy(), axes))
+        return self._once(relatives.correlation.tobytes(), lambda: relatives.form(axes := self.axes.T.copy(), axes))
 
-    def rotated(self, columns: np.ndarray) -> np.ndarray:
-        """Return U' columns, for those that many traits have."""
-        return self._once(columns, lambda: self.axes @ columns.astype(np.float32))
+    def rotated_z(self, design: Design) -> np.ndarray:
+        """Return U' z, which many traits share."""
+        return self._once(design.z_bytes, lambda: self.axes @ design.z.astype(np.float32))
 
-    def _once(self, source: np.ndarray, make: Callable[[], np.ndarray]) -> np.ndarray:
-        if (key := source.tobytes()) not in self._known:
+    def _once(self, key: bytes, make: Callable[[], np.ndarray]) -> np.ndarray:
+        if key not in self._known:
             self._known[key] = make()
         return self._known[key]
 
@@ -92,4 +92,4 @@ class Rotations:
 
 
 def _is_even(weights: np.ndarray) -> bool:
-    return bool(np.all(weights == 1))
+    return bool((weights == 1).all())

@@ -20,7 +20,8 @@ def t_log_p(t: np.ndarray, freedom: int) -> np.ndarray:
     y, b = half * np.log1p(t**2 / freedom), 48 * half**2
     z = (((((-0.4 * y - 3.3) * y - 24) * y - 85.5) / (0.8 * y**2 + 100 + b) + y + 3) / b + 1) * np.sqrt(y)
     log_p, beyond = np.log(2) + log_ndtr(-z), (freedom < 100) | ~(t**2 < freedom / 8)
-    log_p[beyond] = _beta_log_p(t[beyond], freedom)
+    if beyond.any():
+        log_p[beyond] = _beta_log_p(t[beyond], freedom)
     return log_p
 
 

@@ -116,9 +116,9 @@ def _precision(
     priors = design.prior_variances(variances.z, basis.shape[1] - design.basis.shape[1])
     if not kinship.rotations.serves(design, weights):
         return ExactPrecision.of(kinship.matrix(design.used), variances, weights, basis, priors)
-    rotation = kinship.rotation(design, weights, basis[:, is_fixed := np.isinf(priors)])
+    rotation = kinship.rotation(design, weights, basis.take(np.flatnonzero(np.isinf(priors)), axis=1))
     spectrum = variances.genetic * rotation.nodes + variances.noise
-    return RotatedPrecision.of(rotation, spectrum, basis[:, ~is_fixed], priors[~is_fixed])
+    return RotatedPrecision.of(rotation, spectrum, design, np.where(np.isinf(variances.z), 0, variances.z))
 
 
 class ExactSolver:

@@ -8,6 +8,7 @@ from gwas_mcei.compiled import summing_kernel
 from gwas_mcei.confounder.relatives import Relatives
 from gwas_mcei.engine.carriers import Carriers
 from gwas_mcei.lazy import lazy
+from gwas_mcei.outcome.design import Design
 from gwas_mcei.outcome.projection import Projection
 from gwas_mcei.outcome.rotation import Rotation
 from gwas_mcei.outcome.scores import Variants
@@ -18,7 +19,7 @@ MOST_ROTATED = 3
 
 @dataclass(frozen=True, eq=False)
 class RotatedPrecision:
-    """P = U (D - E E') U', where D is diagonal and E is what the random columns explain."""
+    """P = U (D - E E') U', where D is diagonal and E is what z explains."""
 
     rotation: Rotation
     inverse: np.ndarray
@@ -26,11 +27,11 @@ class RotatedPrecision:
     is_approximate = False
 
     @classmethod
-    def of(cls, rotation: Rotation, spectrum: np.ndarray, random: np.ndarray, priors: np.ndarray) -> "RotatedPrecision":
-        """`spectrum` has V's eigenvalues without the `random` columns, whose coefficients have those variances."""
+    def of(cls, rotation: Rotation, spectrum: np.ndarray, design: Design, priors: np.ndarray) -> "RotatedPrecision":
+        """`spectrum` has V's eigenvalues without z, whose coefficients have those variances."""
         explained = np.empty((len(spectrum), 0))
         if priors.any():
-            explained = Projection.of(1 / spectrum, rotation.rotated(random), priors).explained
+            explained = Projection.of(1 / spectrum, rotation.rotated_z(design), priors).explained
         return cls(rotation, (1 / spectrum).astype(np.float32), explained.astype(np.float32))
 
     def _inner(self, rotated: np.ndarray) -> np.ndarray:
@@ -39,14 +40,14 @@ class RotatedPrecision:
     def times(self, values: np.ndarray) -> np.ndarray:
         axes, single = self.rotation.axes, values.astype(np.float32)
         if values.shape[1] > 1:
-            return (self._inner(single.T @ axes.T) @ axes).T.astype(np.float64)
+            return (axes.T @ self._inner((axes @ single).T).T).astype(np.float64)
         # A test wants the diagonal next.
         product, vars(self)["_plain_diagonal"] = _in_one_pass(axes, self.inverse, single.ravel())
         return (product[:, None] - self._along @ (self._along.T @ single)).astype(np.float64)
 
     @lazy
     def _along(self) -> np.ndarray:
-        return (self.explained.T @ self.rotation.axes).T
+        return self.rotation.axes.T @ self.explained
 
     @lazy
     def _plain_diagonal(self) -> np.ndarray:
