@@ -7,7 +7,7 @@ import numpy as np
 from gwas_mcei.association.base import SolvedTrait
 from gwas_mcei.association.moments import COPIES, N_FIXED, RESIDUAL, SQUARED_RESIDUAL, USED, WEIGHT, Moments
 from gwas_mcei.association.statistics import STATUSES, untested_rows
-from gwas_mcei.genotypes.packing import to_dense
+from gwas_mcei.genotypes.packing import take_samples, to_dense
 from gwas_mcei.lazy import lazy
 from gwas_mcei.outcome.evidence import beyond_chance
 from gwas_mcei.outcome.families.base import Family
@@ -201,8 +201,7 @@ def centred(test: TraitTest, block: np.ndarray, rows: np.ndarray, mean: np.ndarr
     """Return some rows of a block less their means, over a trait's samples."""
 
     def decode(some: np.ndarray) -> np.ndarray:
-        values = to_dense(block[rows[some]], test.n_in_file).take(test.samples, axis=1)
-        values -= mean[rows[some], None].astype(np.float32)
-        return values
+        own = to_dense(take_samples(block[rows[some]], test.samples), len(test.samples))
+        return own - mean[rows[some], None].astype(np.float32)
 
     return Variants(len(rows), len(test.samples), decode)

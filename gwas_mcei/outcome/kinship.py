@@ -7,6 +7,7 @@ from operator import iadd
 
 import numpy as np
 
+from gwas_mcei.compiled import kernel
 from gwas_mcei.engine.chunk import Chunk
 from gwas_mcei.engine.decoding import count_calls
 from gwas_mcei.engine.panel import LEAST_FREQUENCY, Panel, is_common
@@ -67,7 +68,7 @@ class DenseKinship:
     def of(cls, source: KinshipSource, wanted: np.ndarray, runtime: Runtime) -> "DenseKinship":
         places = np.flatnonzero(wanted[source.covered])
         if source.given is not None:
-            return cls(wanted, [], source.given[places][:, places], 1, Rotations(len(places), runtime))
+            return cls(wanted, [], source.given[np.ix_(places, places)], 1, Rotations(len(places), runtime))
         chunks = [_of_samples(chunk, places) for chunk in source.chunks]
         n, n_variants, groups = len(places), sum(map(len, chunks)), sorted({chunk.group for chunk in chunks})
         # A group of few variants is summed again in far less time than it takes to factorise V.
@@ -87,10 +88,10 @@ class DenseKinship:
         return sum(len(chunk) for chunk in self.chunks if chunk.group == group)
 
     @lazy
-    def _rest(self) -> np.ndarray:
+    def _left_part(self) -> np.ndarray | None:
         if self.left_out < 0:
-            return self.gram
-        return self.gram - (self.parts[self.left_out] if self.parts else _gram(self.chunks, self.left_out))
+            return None
+        return self.parts[self.left_out] if self.parts else _gram(self.chunks, self.left_out)
 
     def rotation(self, design: Design, weights: np.ndarray, fixed: np.ndarray) -> Rotation:
         """Return the eigenvectors among a trait's samples, which are found once if many traits share them."""
@@ -120,12 +121,26 @@ class DenseKinship:
         whole[self.wanted] = product / np.maximum(n_variants, 1)
         return whole
 
-    def matrix(self, used: np.ndarray) -> np.ndarray:
-        """Return K as a new float32 matrix, for a mask of the cohort's samples."""
-        places, gram = np.flatnonzero(used[self.wanted]), self._rest
-        n_variants = self.n_variants - self._size(self.left_out)
-        gram = gram if len(places) == len(gram) else gram[places].take(places, axis=1)
-        return gram * np.float32(1 / max(n_variants, 1))
+    def matrix(self, used: np.ndarray, factor: float = 1.0) -> np.ndarray:
+        """Return factor K as a new float32 matrix, for a mask of the cohort's samples."""
+        places, part = np.flatnonzero(used[self.wanted]), self._left_part
+        matrix = np.empty((len(places), len(places)), np.float32)
+        scale = np.float32(factor / max(self.n_variants - self._size(self.left_out), 1))
+        _scaled_rest(self.gram, self.gram[:0] if part is None else part, places.astype(np.uint32), scale, matrix)
+        return matrix
+
+
+@kernel
+def _scaled_rest(gram: np.ndarray, part: np.ndarray, places: np.ndarray, scale: np.float32, matrix: np.ndarray) -> None:
+    """Fill in some rows and columns of scale (gram - part), where the part may have no rows."""
+    whole = np.empty(len(gram), np.float32)
+    for row in range(len(places)):
+        own, out = gram[places[row]], matrix[row] if len(places) == len(gram) else whole
+        less, share = (part[places[row]], scale) if len(part) else (own, np.float32(0))
+        for column in range(len(own)):
+            out[column] = own[column] * scale - less[column] * share
+        for column in range(len(places) if len(places) < len(gram) else 0):
+            matrix[row, column] = whole[places[column]]
 
 
 def _dense(chunks: list[Chunk], group: int) -> Iterator[np.ndarray]:

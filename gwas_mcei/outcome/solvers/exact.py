@@ -37,14 +37,11 @@ class ExactPrecision:
     is_approximate = False
 
     @classmethod
-    def of(
-        cls, kinship: np.ndarray, variances: Variances, weights: np.ndarray, basis: np.ndarray, priors: np.ndarray
-    ) -> "ExactPrecision":
-        """Factorise V. The kinship is overwritten."""
-        kinship *= np.float32(variances.genetic)
-        kinship.flat[:: len(kinship) + 1] += variances.noise / weights
+    def of(cls, genetic: np.ndarray, noise: np.ndarray, basis: np.ndarray, priors: np.ndarray) -> "ExactPrecision":
+        """Factorise V = genetic + diag(noise), in place of the first."""
+        genetic.flat[:: len(genetic) + 1] += noise
         try:
-            whitener = invert_cholesky(kinship)
+            whitener = invert_cholesky(genetic)
         except np.linalg.LinAlgError as error:
             raise UnfitTraitError("the kinship is not positive semi-definite on its samples") from error
         whitened = (whitener.T @ basis.astype(np.float32)).astype(np.float64)
@@ -115,7 +112,9 @@ def _precision(
 ) -> ExactPrecision | RotatedPrecision:
     priors = design.prior_variances(variances.z, basis.shape[1] - design.basis.shape[1])
     if not kinship.rotations.serves(design, weights):
-        return ExactPrecision.of(kinship.matrix(design.used), variances, weights, basis, priors)
+        return ExactPrecision.of(
+            kinship.matrix(design.used, variances.genetic), variances.noise / weights, basis, priors
+        )
     rotation = kinship.rotation(design, weights, basis.take(np.flatnonzero(np.isinf(priors)), axis=1))
     spectrum = variances.genetic * rotation.nodes + variances.noise
     return RotatedPrecision.of(rotation, spectrum, design, np.where(np.isinf(variances.z), 0, variances.z))
