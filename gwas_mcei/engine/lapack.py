@@ -33,7 +33,10 @@ def times_upper(values: np.ndarray, upper: np.ndarray) -> np.ndarray:
 def eigenvectors(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a symmetric matrix's ascending eigenvalues, and in its place their eigenvectors as rows."""
     n, matrix = len(matrix), np.ascontiguousarray(matrix, np.float32)
-    nodes, reals, whole = np.empty(n, np.float32), np.empty(2 * n * (n + 64), np.float32), np.empty(5 * n + 3, np.int32)
+    if (room := 2 * n * (n + 64)) >= 1 << 31:  # More than this LAPACK's integers can count.
+        nodes, columns = np.linalg.eigh(matrix)
+        return nodes, columns.T.copy()
+    nodes, reals, whole = np.empty(n, np.float32), np.empty(room, np.float32), np.empty(5 * n + 3, np.int32)
     _lapack("ssyevd", b"V", b"L", n, matrix, n, nodes, reals, len(reals), whole, len(whole))
     return nodes, matrix
 

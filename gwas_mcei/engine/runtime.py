@@ -15,6 +15,7 @@ import numpy as np
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
+from gwas_mcei.compiled import kernel
 from gwas_mcei.engine.cluster import Cluster, connect
 from gwas_mcei.engine.device import using_device
 from gwas_mcei.engine.memory import MemoryPlan
@@ -137,9 +138,19 @@ def _summed(task: Callable[..., Any], shared: dict[int, np.ndarray] | None, pair
     for parts, rest in (task(*pair) for pair in pairs):
         for band, part in enumerate(parts):
             with _band_locks[band % len(_band_locks)]:
-                bands[band] = iadd(bands[band], part) if band in bands else part.astype(np.float64)
+                if band in bands:
+                    _add(bands[band].reshape(-1), part.ravel())
+                else:
+                    bands[band] = part.astype(np.float64, order="C")
         rests.append(rest)
     return bands, rests
+
+
+@kernel
+def _add(total: np.ndarray, part: np.ndarray) -> None:
+    """numpy would convert the part through a buffer, which takes longer than the sum."""
+    for place in range(len(total)):
+        total[place] += part[place]
 
 
 def _in_order(batches: Iterable[tuple[list[int], list[Any]]]) -> list[Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gwas_mcei.lazy import lazy
 from gwas_mcei.outcome.projection import Precision
 
 # A component gets a variance of its own when its squared score is this many times what the shared one explains.
@@ -25,6 +26,12 @@ class ZTerm:
     kinship_weights: np.ndarray
     plain: Precision
 
+    @lazy
+    def _projected(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the plain P z, and z' P z."""
+        information = self.z.T @ (projected := self.plain.times(self.z))
+        return projected, (information + information.T) / 2
+
     def without_own_part(
         self, variants: np.ndarray, response: np.ndarray, effects: np.ndarray, scales: np.ndarray
     ) -> np.ndarray:
@@ -32,8 +39,7 @@ class ZTerm:
 
         A major locus and its neighbours are themselves a cause of z's variances, and would pay for them twice.
         """
-        projected = self.plain.times(self.z)
-        information, changes = (self.z.T @ projected + projected.T @ self.z) / 2, np.empty((3, len(variants)))
+        (projected, information), changes = self._projected, np.empty((3, len(variants)))
         along, identity = response @ projected, np.eye(len(self.variances))
 
         def absorbed(variances: np.ndarray) -> np.ndarray:

@@ -6,8 +6,11 @@ import statsmodels.api as sm
 from scipy import optimize, special, stats
 
 import gwas_mcei
+from gwas_mcei.engine.memory import MemoryPlan
+from gwas_mcei.engine.panel import build_panel
 from gwas_mcei.engine.runtime import open_runtime
-from gwas_mcei.outcome.kinship import DenseKinship
+from gwas_mcei.outcome.kinship import DenseKinship, KinshipSource
+from gwas_mcei.outcome.reml import Measure, Spectrum
 from gwas_mcei.simulate.crosses import cross_lines
 from tests.cohorts import imputed, in_memory, standardised, structured, table, z_scores
 
@@ -97,6 +100,55 @@ def test_a_fitted_null_gives_the_scores_covariance(counts, solver):
         solved = null.solve(2, source and DenseKinship.of(source, null.design.used, runtime).without(2))
     scale = np.sqrt(np.outer(np.diag(expected), np.diag(expected)))
     np.testing.assert_allclose(solved.gram(block) / scale, expected / scale, atol=1e-3 if solver == "exact" else 0.05)
+
+
+@pytest.mark.parametrize("heritability", [0.05, 0.3, 0.8])
+def test_rounded_solves_of_many_samples_stay_near_the_dense_ones(heritability, monkeypatch):
+    """Above 1,000 samples most products take one digit, and at a low heritability the last pass is spared."""
+    monkeypatch.setattr("gwas_mcei.study.fitter.EXACT_SAMPLES", 0)
+    rng, n = np.random.default_rng(8), 1500
+    counts = structured(rng, M, np.arange(n) % 3, fst=0.05)
+    counts[:, :99] = np.where(rng.random((M, 99)) < 0.5, counts[:, 99:198], counts[:, :99])
+    genotypes, genetic = in_memory(counts, 6), rng.normal(size=M) @ standardised(counts) / np.sqrt(M)
+    y = np.sqrt(heritability) * genetic + np.sqrt(1 - heritability) * rng.normal(size=n)
+    null = gwas_mcei.fit(genotypes, pheno=table(genotypes, y=y), predictors="no").null("y")
+    assert null.variances[2].genetic > 0 and null.solution.kinship is None
+    covariance = random_terms(null, kinship_without(counts, TESTED)) + null.variances[2].noise * np.eye(n)
+    expected = projection(covariance, np.ones((n, 1))) @ null.responses[:, 2]
+    assert np.linalg.norm(null.solve(2).residual - expected) < 0.01 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("samples", [slice(None), slice(1, None, 3)])
+def test_a_dense_kinship_is_the_same_whether_or_not_its_parts_are_kept(counts, samples):
+    genotypes, used = in_memory(counts, 6), np.isin(np.arange(N), np.arange(N)[samples])
+    values, left_out = np.random.default_rng(9).normal(size=(N, 2)), np.array([2, 6])
+    expected, kept = [kinship_without(counts, rows) for rows in (TESTED, [])], []
+    for memory in 8 << 30, 1 << 20:
+        with open_runtime() as runtime:
+            runtime.memory = MemoryPlan(memory)
+            source = KinshipSource.of(build_panel(genotypes, np.arange(M), runtime), np.ones(N, bool))
+            kinship = DenseKinship.of(source, source.covered, runtime)
+            product = kinship.times(values, left_out, runtime)
+        kept.append(len(kinship.parts))
+        for column, (group, whole) in enumerate(zip(left_out, expected, strict=True)):
+            np.testing.assert_allclose(kinship.without(group).matrix(used, 3), 3 * whole[used][:, used], atol=1e-5)
+            np.testing.assert_allclose(product[:, column], whole @ values[:, column], atol=1e-4)
+    assert kept == [6, 0]
+
+
+@pytest.mark.parametrize("free_noise", [True, False])
+def test_reml_finds_the_highest_of_its_peaks(free_noise):
+    rng, n_several = np.random.default_rng(10), 0
+    for _ in range(200):
+        nodes, counts = 10 ** rng.uniform(-2, 2, 4), rng.integers(1, 20, 4).astype(float)
+        squares = counts * 10 ** rng.uniform(-1, 1.5, 4)
+        best = Spectrum(Measure(nodes, counts), Measure(nodes, squares), np.ones(1), free_noise).best_ratio
+        spread = 1 + np.outer([*np.geomspace(1e-6, 99 if free_noise else 25, 2000), best], nodes)
+        misfit = np.sum(squares / spread, axis=1)
+        deviance = np.log(spread) @ counts + (counts.sum() * np.log(misfit) if free_noise else misfit)
+        assert deviance[-1] < deviance.min() + 1e-3
+        n_several += np.sum(np.diff(np.sign(np.diff(deviance[:-1]))) < 0) > 0
+    assert n_several > 0
 
 
 def logistic_mode(y, fixed, covariance):

@@ -42,16 +42,19 @@ def test_packed_routines_match_dense_ones_at_any_shape(seed):
     np.testing.assert_allclose(gram, x[:, used] @ x[:, used].T, atol=1e-3)
 
 
+@pytest.mark.parametrize("levels", [(0, 1, 126, 127), (0, 9, 63, 126, 126, 126), (1, 2, 2, 2), (30, 31), (0,)])
 @pytest.mark.parametrize("route", ["vectors", "floats", "tensors"])
 @pytest.mark.parametrize("shape", [(1, 1, 1), (7, 13, 5), (9, 2051, 33), (300, 600, 200), (1030, 70, 17)])
-def test_every_route_is_exact_on_extreme_values(shape, route, monkeypatch):
+def test_every_route_is_exact_on_extreme_values(shape, route, levels, monkeypatch):
     monkeypatch.setenv(products.FORCE_FLOAT, "1" * (route == "floats"))
     rng, (m, width, k) = np.random.default_rng(0), shape
-    packed, values = rng.integers(0, 256, (m, width), np.uint8), rng.choice([0, 1, 126, 127], (m, 4)).astype(np.uint8)
-    values[:, 3] = 0
+    packed, values = rng.integers(0, 256, (m, width), np.uint8), rng.choice(levels, (m, 4)).astype(np.uint8)
+    values[:, 0], values[:, 3] = max(levels), 0
+    packed[0], packed[:, -1] = 0, 0  # With a column of equal digits, these give the largest sums of all.
     codes = (packed[:, :, None] >> np.arange(0, 8, 2) & 3).reshape(m, -1)
     plain, calls = np.take_along_axis(values, codes, axis=1), torch.tensor(packed) if route == "tensors" else packed
     right, left = (rng.choice([-127, 3, 127], (size, k)).astype(np.int8) for size in (4 * width - 1, m))
+    right[:, 0], left[:, 0] = -127, 127
     some = slice(width // 3, width)
     rows, exact = np.flatnonzero(np.arange(m) % 3 != 1), plain[:, :-1].astype(float) @ right
     np.testing.assert_array_equal(products.times(calls, values[rows], right, rows)[:, :k], exact[rows])
@@ -66,6 +69,14 @@ def test_the_avx2_route_on_a_newer_processor():
     older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi2,+popcnt"}
     command = [sys.executable, "-m", "pytest", __file__, "-q", "-k", "extreme and vectors"]
     assert subprocess.run(command, env=os.environ | older, check=False).returncode == 0
+
+
+@pytest.mark.skipif(vectors.HAS_VNNI or not vectors.IS_AVAILABLE, reason="needs AVX2 without VNNI")
+def test_the_vnni_route_on_an_older_processor(tmp_path):
+    command = [sys.executable, "-m", "pytest", __file__, "-q", "-k", "extreme and vectors"]
+    command += ["-p", "tests.engine.emulated_vnni"]
+    apart = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_OPT": "0"}
+    assert subprocess.run(command, env=os.environ | apart, check=False).returncode == 0
 
 
 @pytest.mark.parametrize("force_float", ["", "1"])
@@ -95,6 +106,27 @@ def test_kinship_products_leave_each_group_out(memory, monkeypatch):
     for group in range(4):
         x = standardised(counts[panel.rows[panel.variant_group != group]])
         np.testing.assert_allclose(product[:, group], x.T @ x @ values[:, group] / len(x), atol=1e-3)
+
+
+def test_equal_columns_are_multiplied_once_unless_they_leave_out_different_groups():
+    rng = np.random.default_rng(3)
+    genotypes, values = in_memory(independent(rng, 200, 1100, missing=0.01)), rng.normal(size=(1100, 2))
+    columns, left_out, errors = values[:, [0, 1, 0, 0, 0]], np.array([1, 1, 1, 2, 1]), np.array([0, 1, 0, 0, 1.0])
+    with open_runtime() as runtime:
+        panel = build_panel(genotypes, np.arange(200), runtime)
+        together = panel.kinship_times(columns, left_out, errors, stage="")
+        assert runtime.operations == 4 * panel.n_variants * 1100 * (2 + 1 + 2 + 1)
+        for at in range(5):
+            alone = panel.kinship_times(columns[:, [at]], left_out[[at]], errors[[at]], stage="")
+            np.testing.assert_array_equal(together[:, [at]], alone)
+
+
+@pytest.mark.parametrize(("missing", "error"), [(0.02, 1 / 14), (0.2, 1 / 126)])
+def test_a_missing_call_lies_near_the_mean(missing, error):
+    counts = independent(np.random.default_rng(4), 100, 1200, missing=missing)
+    filled = Chunk.of(to_packed(counts), 1200).counts() / 63
+    wanted = np.where(np.isnan(counts), np.nanmean(counts, axis=1, keepdims=True), counts)
+    assert error / 2 < np.abs(filled - wanted).max() < error + 1e-6
 
 
 def test_the_panel_thins_evenly_and_relaxes_the_call_rate(monkeypatch):
