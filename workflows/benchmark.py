@@ -112,14 +112,17 @@ class Benchmark:
         self._step_two("the sequence's .bed", self._sequence, [["--bfile", self._sequence]])
 
     def dosages(self) -> None:
-        for samples, variants in (10_000, 50_000), (200_000, 2500):
-            cohort = self._cohort(name := f"imputed{samples}", samples, variants)
-            if not (self._folder / f"{name}.dosages.pgen").exists():
-                self._run([sys.executable, HERE / "imputed.py", "--bfile", cohort, "--out", f"{cohort}.dosages"])
-            files = [["--bgen", f"{cohort}.dosages.bgen", "--ref-first"], ["--pfile", f"{cohort}.dosages"]]
-            self._step_two(
-                f"{samples:,} x {variants:,}", cohort, files, "--method", "pca" if samples > 100_000 else "mcei"
-            )
+        common = [self._cohort(f"imputed{n}", n, variants) for n, variants in ((10_000, 50_000), (200_000, 2500))]
+        for label, cohort, method in (
+            ("100,000 of the sequence's variants", self._sequence, "mcei"),
+            ("10,000 x 50,000", common[0], "mcei"),
+            ("200,000 x 2,500", common[1], "pca"),
+        ):
+            prefix = self._folder / f"{cohort.name}.dosages"
+            if not Path(f"{prefix}.pgen").exists():
+                self._run([sys.executable, HERE / "imputed.py", "--bfile", cohort, "--out", prefix, "--first", 100_000])
+            files: list[list[Any]] = [["--bgen", f"{prefix}.bgen", "--ref-first"], ["--pfile", prefix]]
+            self._step_two(label, cohort, files, "--method", method)
 
     def mouse(self) -> None:
         if (mouse := self._given.mouse) is None:

@@ -1,15 +1,17 @@
 """Write hard calls as an imputation would give them: an 8-bit BGEN with its index, and a PGEN with dosages.
 
-python workflows/imputed.py --bfile PREFIX --out PREFIX
+python workflows/imputed.py --bfile PREFIX --out PREFIX [--first VARIANTS]
 """
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gwas_mcei import Genotypes, open_genotypes
+from gwas_mcei.genotypes.formats import GenotypeSource
 from gwas_mcei.spans import spans
 
 BLOCK_CALLS = 1 << 20
@@ -33,7 +35,7 @@ def imputed_haplotypes(genotypes: Genotypes, seed: int) -> Iterator[np.ndarray]:
             yield haplotypes
 
 
-def write_bgen(source: Path | str, prefix: Path | str, *, seed: int = 0, compression: str = "zlib") -> Path:
+def write_bgen(source: GenotypeSource, prefix: Path | str, *, seed: int = 0, compression: str = "zlib") -> Path:
     """Write PREFIX.bgen, .bgen.bgi and .sample, as UK Biobank's are but with the effect allele first."""
     import bgen
 
@@ -51,7 +53,7 @@ def write_bgen(source: Path | str, prefix: Path | str, *, seed: int = 0, compres
     return path
 
 
-def write_pgen(source: Path | str, prefix: Path | str, *, seed: int = 0) -> Path:
+def write_pgen(source: GenotypeSource, prefix: Path | str, *, seed: int = 0) -> Path:
     """Write PREFIX.pgen, .pvar and .psam. With the same seed, the dosages are the BGEN's up to its rounding."""
     import pgenlib
 
@@ -73,9 +75,12 @@ def main() -> None:
     parser.add_argument("--bfile", required=True)
     parser.add_argument("--out", required=True)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--first", type=int, help="write only so many variants")
     arguments = parser.parse_args()
+    whole = open_genotypes(arguments.bfile)
+    genotypes = replace(whole, variants=whole.variants[: arguments.first])
     for write in write_bgen, write_pgen:
-        write(arguments.bfile, arguments.out, seed=arguments.seed)
+        write(genotypes, arguments.out, seed=arguments.seed)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from gwas_mcei.engine.carriers import EFFECT_ALLELE, MISSING_CALLS, NOTHING, OTH
 from gwas_mcei.engine.decoding import count_calls
 from gwas_mcei.engine.device import on_device
 from gwas_mcei.engine.digits import DIGIT_BASE, Digits
-from gwas_mcei.engine.dosages import dosage_sums
+from gwas_mcei.engine.dosages import list_rare, listed_sums, tiled_sums
 from gwas_mcei.engine.vectors import RUN, add_run
 from gwas_mcei.lazy import lazy
 from gwas_mcei.spans import evenly
@@ -19,8 +19,9 @@ from gwas_mcei.spans import evenly
 # A trait's fixed columns, after which come the family's tallies. Squared counts are summed against the first three.
 USED, WEIGHT, SQUARED_RESIDUAL, RESIDUAL, COPIES = range(N_FIXED := 5)
 N_SQUARED, FIXED_DIGITS = 3, 3
-# A list is quicker than a tile up to this share of the samples. Both give the same whole numbers.
+# A list is quicker than a tile up to this share of the samples. For calls, both give the same whole numbers.
 LISTED_SHARE = 1 / 16
+TYPICAL_OF = 15
 _COUNT, _SQUARE, _IS_MISSING = np.array([[[2, 0, 1, 0]], [[4, 0, 1, 0]], [[0, 1, 0, 0]]], np.uint8)
 
 
@@ -74,7 +75,7 @@ class Operand:
     def for_dosages(
         cls, fixed: np.ndarray, own: np.ndarray, samples: np.ndarray, n: int, n_squared: int = N_SQUARED
     ) -> "Operand":
-        terms = np.asfortranarray(_in_file(fixed, own, samples, n, np.float32))
+        terms = _in_file(fixed, own, samples, n, np.float32)
         totals = terms.sum(axis=0, dtype=np.float64)
         return cls._of(terms, np.ones(len(totals)), totals, np.arange(fixed.shape[1]), own.shape[1], n_squared)
 
@@ -88,8 +89,12 @@ class Operand:
     def without_own(self) -> "Operand":
         """Return the operand of the fixed columns alone, which is much narrower."""
         fixed = slice(len(self.targets))
-        terms = self.terms[:, fixed].copy(order="K")
+        terms = self.terms[:, fixed].copy()
         return replace(self, terms=terms, worths=self.worths[fixed], totals=self.totals[fixed], n_own=0)
+
+    @lazy
+    def by_column(self) -> np.ndarray:
+        return self.terms.T.copy()
 
     def about_means(self, origin: np.ndarray, linear: np.ndarray, absent: np.ndarray, squared: np.ndarray) -> Moments:
         """Take the terms' sums times each count less an origin, where calls are missing, and times the square."""
@@ -134,19 +139,25 @@ class CallBlock:
 
 
 class DosageBlock:
-    """Dosages are summed about a typical one of the trait's, so that float32 loses nothing to cancellation."""
+    """Rare alleles are listed once for all traits.
+
+    Other dosages are summed about a typical one of the trait's, so that float32 loses nothing to cancellation.
+    """
 
     def __init__(self, dosages: np.ndarray) -> None:
-        self._dosages = np.ascontiguousarray(dosages)
+        self._dosages, n = np.ascontiguousarray(dosages), dosages.shape[1]
+        self._origin = _medians(self._dosages.take(evenly(n, TYPICAL_OF), axis=1))
+        is_listed, self._starts, self._samples = list_rare(self._dosages, self._origin, int(LISTED_SHARE * n))
+        self._common = np.flatnonzero(~is_listed)
 
     def moments(self, operand: Operand) -> Moments:
-        columns = np.ascontiguousarray(operand.terms.T)
-        used = np.flatnonzero(columns[USED])
-        origin = _medians(self._dosages.take(used[evenly(len(used), 15)], axis=1))
-        linear, absent, squared = dosage_sums(self._dosages, origin, columns, width := operand.squared.shape[1])
-        own = np.s_[: len(origin), : len(columns)]
-        sums = map(np.ascontiguousarray, (linear[own], absent[own], squared[own][:, :width]))
-        return operand.about_means(origin.astype(np.float64), *sums)
+        dosages, origin, width = self._dosages, self._origin.copy(), operand.squared.shape[1]
+        sums = listed_sums(dosages, origin, self._starts, self._samples, operand.terms, width)
+        if len(rows := self._common):
+            used = np.flatnonzero(operand.by_column[USED])
+            origin[rows] = _medians(dosages[np.ix_(rows, used[evenly(len(used), TYPICAL_OF)])])
+            sums[:, rows] = tiled_sums(dosages, rows, origin[rows], operand.by_column, width)
+        return operand.about_means(origin.astype(np.float64), sums[0], sums[1], sums[2, :, :width].copy())
 
 
 def _medians(values: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 MOST_ABSENT = 0.05
 # A rerun takes up a trait at the segments that it lacks.
 SEGMENT_UNITS = 1 << 15
-# An operand has about this many columns beside the model's basis, each as float64 and as digits.
+# An operand has about this many columns beside the model's basis, each as float64 and as digits or float32.
 OTHER_COLUMNS, OPERAND_BYTES = 9, 12
 LEAST_WORKERS_BATCH = 16
 
@@ -125,7 +125,7 @@ class Runner:
         # Each exposure has a product with every column, or a model of its own.
         copies = 1 + 2 * len(self.model.record.exposures)
         n_columns = copies * (max(each.columns for each in entries) + OTHER_COLUMNS)
-        operand_bytes = OPERAND_BYTES * self.genotypes.n_samples * n_columns
+        operand_bytes = (OPERAND_BYTES + 4 * self.genotypes.has_dosages) * self.genotypes.n_samples * n_columns
         batches = Batches(test, segments, self._samples, runtime, operand_bytes, 4 * n_samples**2 * exact)
         size = runtime.memory.traits_per_pass(
             operand_bytes + batches.dense_bytes, min(n_units, SEGMENT_UNITS), exact=exact

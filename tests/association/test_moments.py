@@ -19,7 +19,8 @@ def test_sums_match_plain_ones_for_rare_common_and_patchy_variants(form, seed):
     frequency, missing = rng.choice([0, 0.004, 0.3, 0.996, 1], (m, 1)), rng.choice([0, 0.01, 0.4], (m, 1))
     counts = rng.binomial(2, frequency, (m, n)).astype(np.float32)
     if form == "dosages":
-        counts[::2] = 0.9 * counts[::2] + 0.03
+        counts[::3] = 0.9 * counts[::3] + 0.03
+        counts[1::3] += (counts[1::3] == 1) * rng.uniform(-0.9, 0.9, n)
     counts[rng.random((m, n)) < missing] = np.nan
     samples = rng.permutation(n)[: n - 30]
     fixed = np.column_stack([np.ones(n - 30), rng.random((n - 30, 4))])
