@@ -171,19 +171,20 @@ def _settle(
             (spectrum,) = yield from model.solver.spectra(
                 working, working.response[:, None], left_out[0], precise=False
             )
-        variances = _variances(model, working, spectrum, left_out[0])
+        variances = _variances(model, working, latest := spectrum, left_out[0])
         added_z = np.maximum(least_z - variances.z, 0)
         added_z[added_z.sum(axis=1) * working.weights.sum() < NEGLIGIBLE_Z * variances.noise] = 0
         if design.family.linear:
-            responses, largest = design.values[:, None] - offsets, spectrum.trace.nodes.max()
-            return Columns(variances, added_z, left_out, responses, offsets, None, largest)
+            width = model.solver.width(working, variances, spectrum)
+            return Columns(variances, added_z, left_out, design.values[:, None] - offsets, offsets, None, width)
         fitted, residuals, _ = modes = yield from find_modes(design, variances, offsets, left_out, modes)
         earlier, working, spectrum = working.weights, design.linearised(fitted[:, 0], offsets[:, 0]), None
         if np.abs(working.weights - earlier).sum() < SETTLED_WEIGHTS * earlier.sum():
             break
     # z's variance can come and go with the evidence. The modes have converged for the last variances all the same.
-    columns = [design.linearised(*column).response for column in zip(fitted.T, offsets.T, strict=True)]
-    return Columns(variances, added_z, left_out, np.column_stack(columns), fitted, residuals)
+    responses = [design.linearised(*column).response for column in zip(fitted.T, offsets.T, strict=True)]
+    width = model.solver.width(working, variances, latest)
+    return Columns(variances, added_z, left_out, np.column_stack(responses), fitted, residuals, width)
 
 
 def _variances(model: MixedModel, working: Working, spectrum: Spectrum, left_out: int) -> Variances:

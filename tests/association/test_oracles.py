@@ -11,6 +11,7 @@ from gwas_mcei.engine.panel import build_panel
 from gwas_mcei.engine.runtime import open_runtime
 from gwas_mcei.outcome.kinship import DenseKinship, KinshipSource
 from gwas_mcei.outcome.reml import Measure, Spectrum
+from gwas_mcei.outcome.solvers import iterative
 from gwas_mcei.simulate.crosses import cross_lines
 from tests.cohorts import imputed, in_memory, standardised, structured, table, z_scores
 
@@ -116,6 +117,26 @@ def test_rounded_solves_of_many_samples_stay_near_the_dense_ones(heritability, m
     covariance = random_terms(null, kinship_without(counts, TESTED)) + null.variances[2].noise * np.eye(n)
     expected = projection(covariance, np.ones((n, 1))) @ null.responses[:, 2]
     assert np.linalg.norm(null.solve(2).residual - expected) < 0.01 * np.linalg.norm(expected)
+
+
+def test_deflated_solves_of_a_cross_are_as_exact_and_take_far_fewer_products(monkeypatch):
+    monkeypatch.setattr("gwas_mcei.study.fitter.EXACT_SAMPLES", 0)
+    rng, n = np.random.default_rng(11), 600
+    switches = rng.random((2, 6, M // 6, n)) < 4 / (M // 6)
+    switches[:, :, 0] = rng.random((2, 6, n)) < 0.5
+    counts = np.sum(switches.cumsum(axis=2) % 2, axis=0).reshape(M, n).astype(np.float32)
+    genotypes, genetic, work = in_memory(counts, 6), rng.normal(size=M) @ counts, []
+    traits = table(genotypes, y=np.where(np.arange(n) % 10, 2 * genetic / genetic.std() + rng.normal(size=n), np.nan))
+    for spread in np.inf, iterative.DEFLATED_SPREAD:
+        monkeypatch.setattr(iterative, "DEFLATED_SPREAD", spread)
+        model = gwas_mcei.fit(genotypes, pheno=traits, method="lmm", predictors="no")
+        used = (null := model.null("y")).design.used
+        covariance = random_terms(null, kinship_without(counts, TESTED)[used][:, used])
+        covariance += null.variances[2].noise * np.eye(null.design.n)
+        expected = projection(covariance, np.ones((null.design.n, 1))) @ null.responses[:, 2]
+        assert np.linalg.norm(null.solve(2).residual - expected) < 0.01 * np.linalg.norm(expected)
+        work.append(model.record.int8_operations)
+    assert work[1] < 0.75 * work[0]
 
 
 @pytest.mark.parametrize("samples", [slice(None), slice(1, None, 3)])

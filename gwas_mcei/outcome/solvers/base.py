@@ -13,6 +13,7 @@ from gwas_mcei.outcome.projection import Precision
 from gwas_mcei.outcome.reml import Spectrum, Variances
 from gwas_mcei.outcome.scores import ScoredPrecision
 from gwas_mcei.outcome.screen import Screen
+from gwas_mcei.outcome.solvers.krylov import Width
 from gwas_mcei.outcome.solvers.passes import Steps
 
 
@@ -24,7 +25,6 @@ class Columns:
     responses: (samples, columns) working responses, less the sparse term.
     fitted: the linear predictors at which they were linearised.
     residuals: P @ responses, if the fit has already found them.
-    largest_node: the largest eigenvalue that the fit saw in the whitened kinship, outside z.
     """
 
     variances: Variances
@@ -33,7 +33,7 @@ class Columns:
     responses: np.ndarray
     fitted: np.ndarray
     residuals: np.ndarray | None
-    largest_node: float = np.inf
+    width: Width
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +97,9 @@ class Solver(Protocol):
 
     def precision(self, working: Working, variances: Variances, left_out: int) -> Precision:
         """Return the best P that takes no pass over the genotypes."""
+
+    def width(self, working: Working, variances: Variances, spectrum: Spectrum) -> Width:
+        """Return what speeds up the solves of a model that has this spectrum."""
 
     def spread(self, design: Design) -> float:
         """Return the variance among the trait's samples that K stands for."""

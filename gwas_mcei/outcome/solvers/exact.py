@@ -19,7 +19,7 @@ from gwas_mcei.outcome.reml import Measure, Spectrum, Variances
 from gwas_mcei.outcome.scores import Variants
 from gwas_mcei.outcome.screen import Screen
 from gwas_mcei.outcome.solvers.base import Columns, Problem, Solved
-from gwas_mcei.outcome.solvers.krylov import lanczos_spectra
+from gwas_mcei.outcome.solvers.krylov import UNKNOWN, Width, lanczos_spectra
 from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
 from gwas_mcei.outcome.solvers.rotated import RotatedPrecision
 
@@ -156,6 +156,9 @@ class ExactSolver:
     def precision(self, working: Working, variances: Variances, left_out: int) -> Precision:
         design = working.design
         return _precision(design, self.kinship.without(left_out), variances, working.weights, design.basis)
+
+    def width(self, working: Working, variances: Variances, spectrum: Spectrum) -> Width:
+        return UNKNOWN
 
     def spread(self, design: Design) -> float:
         kinship, used = self.kinship, design.used[self.kinship.wanted].astype(np.float32)

@@ -19,7 +19,8 @@ from gwas_mcei.outcome.reml import Spectrum, Variances
 from gwas_mcei.outcome.scores import Variants
 from gwas_mcei.outcome.screen import Screen, standardised
 from gwas_mcei.outcome.solvers.base import Columns, Problem, Solved
-from gwas_mcei.outcome.solvers.krylov import conjugate_gradients, lanczos_spectra
+from gwas_mcei.outcome.solvers.deflation import Deflation
+from gwas_mcei.outcome.solvers.krylov import Width, conjugate_gradients, lanczos_spectra
 from gwas_mcei.outcome.solvers.passes import Steps, in_cohort, serve, together
 from gwas_mcei.spans import evenly
 
@@ -29,7 +30,8 @@ N_COLUMNS, N_TRACE_PROBES = 8, 4
 N_CALIBRATION, MOST_CALIBRATION, RATIO_ERROR = 12, 96, 0.01
 # Quadratic forms converge twice as fast as solutions, so their columns can stop early.
 TOLERANCE, FORM_TOLERANCES, FORM_ERROR = 3e-3, (0.03, 0.1), 0.005
-
+# The solves are deflated where V's eigenvalues have a deviation of so many times their mean.
+DEFLATED_SPREAD = 1.0
 
 # A lead variant is solved for if it explains this much, or if one copy of it in the kinship, such as a misplaced
 # marker, would take this share of its information.
@@ -188,6 +190,7 @@ class IterativeSolver:
 
     def __init__(self, panel: Panel, relatives: Relatives, seed: int) -> None:
         self._panel, self._relatives, rng = panel, relatives, np.random.default_rng(seed)
+        self._seed = seed
         self._probes = rng.choice([-1.0, 1.0], (panel.n_samples, N_COLUMNS))
         chosen = evenly(panel.n_variants, MOST_CALIBRATION)
         order = np.argsort(np.arange(len(chosen)) % (MOST_CALIBRATION // N_CALIBRATION), kind="stable")
@@ -204,6 +207,18 @@ class IterativeSolver:
 
     def precision(self, working: Working, variances: Variances, left_out: int) -> Projection:
         return working.design.approximate(working.weights, variances)
+
+    def width(self, working: Working, variances: Variances, spectrum: Spectrum) -> Width:
+        trace, ratio = spectrum.trace, variances.genetic / variances.noise
+        mean, square = (trace.moment(power) / spectrum.freedom for power in (1, 2))
+        is_wide = ratio**2 * (square - mean**2) > (DEFLATED_SPREAD * (1 + ratio * mean)) ** 2
+        if not is_wide or self._deflation is None:
+            return Width(trace.nodes.max(), None)
+        return Width(trace.nodes.max(), self._deflation.preconditioner(working.design, variances, working.weights))
+
+    @lazy
+    def _deflation(self) -> Deflation | None:
+        return Deflation.of(self._panel, self._seed)
 
     def spread(self, design: Design) -> float:
         return 1.0
@@ -231,7 +246,7 @@ class IterativeSolver:
         approximate = design.approximate(weights[:, 0], variances)
         tolerances = np.where(screen.lead_shares[chosen] > LEAD_SHARE, TOLERANCE, _form_tolerance(variances, weights))
         solved, _ = yield from conjugate_gradients(
-            design, variances, own, approximate, variants, groups, tolerances, for_forms=True
+            design, variances, own, approximate, variants, groups, tolerances, for_forms=True, width=part.width
         )
         solved = _with_added_z(design, approximate, solved, part.added_z[places])
         return Leads(groups, variants.astype(np.float32), solved.astype(np.float32))
@@ -239,13 +254,13 @@ class IterativeSolver:
     def _solve(self, design: Design, part: Columns, leaves_out: bool) -> Steps[tuple[np.ndarray, ...]]:
         weights, whole = design.weights(part.fitted[:, 0]), len(self._panel.groups.names)
         approximate = design.approximate(weights, part.variances)
-        solve = partial(conjugate_gradients, design, part.variances, weights[:, None], approximate)
+        solve = partial(conjugate_gradients, design, part.variances, weights[:, None], approximate, width=part.width)
         solve_forms = partial(solve, tolerance=_form_tolerance(part.variances, weights), for_forms=True)
 
         def residuals() -> Steps[np.ndarray]:
             if part.residuals is not None:
                 return part.residuals
-            return (yield from solve(part.responses, part.left_out, TOLERANCE, largest_node=part.largest_node))[0]
+            return (yield from solve(part.responses, part.left_out, TOLERANCE))[0]
 
         def ratio() -> Steps[float]:
             forms = np.empty((2, 0))

@@ -1,6 +1,7 @@
 """What products with K give: its spectrum by Lanczos quadrature, and solves by conjugate gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
@@ -22,6 +23,16 @@ WIDE_SPECTRUM, SLOW_STEPS = 4.0, 6
 # Where the preconditioner is this near P in every direction, adding what it makes of a residual halves the error.
 MOST_MISMATCH = 0.5
 UNCONVERGED = f"the mixed model did not converge in {MOST_STEPS} steps"
+
+
+class Width(NamedTuple):
+    """The largest eigenvalue seen in the whitened kinship outside z, and if it is wide a better preconditioner."""
+
+    largest_node: float
+    deflated: Callable[[np.ndarray, np.ndarray], np.ndarray] | None
+
+
+UNKNOWN = Width(np.inf, None)
 
 
 def lanczos_spectra(
@@ -82,7 +93,7 @@ def conjugate_gradients(
     *,
     with_genetic: bool = False,
     for_forms: bool = False,
-    largest_node: float = np.inf,
+    width: Width = UNKNOWN,
 ) -> Steps[tuple[np.ndarray, np.ndarray]]:
     """Return P @ targets, and if wanted genetic K times that. Each column has its own `left_out` group and `weights`.
 
@@ -90,19 +101,22 @@ def conjugate_gradients(
     direction orthogonal to the covariates. Each column stops at its relative tolerance.
 
     for_forms: add what the preconditioner makes of the last residual. That takes no pass, and is nearly a further step.
-    largest_node: of the whitened kinship outside z. If it shows that such a step is safe, it stands for the last pass.
+    width: may show that such a step is safe in place of the last pass, or hold a better preconditioner.
     """
     if not targets.size:
         return targets, targets
     z, noise = design.z, variances.noise / weights
     share = float(np.mean(variances.genetic / (variances.genetic + noise)))
-    spares_last = share * max(largest_node / weights.mean() - 1, 1) < MOST_MISMATCH if share else False
+    is_close = share > 0 and share * max(width.largest_node / weights.mean() - 1, 1) < MOST_MISMATCH
+    spares_last = is_close and not for_forms
     # Only these few matrices, in float32, are held while the other traits and the pass take their turns.
     solution, genetic = np.zeros(targets.shape, np.float32), np.zeros(targets.shape if with_genetic else 0, np.float32)
     residual, active = targets.astype(np.float32), np.arange(targets.shape[1])
 
     def preconditioned() -> tuple[np.ndarray, np.ndarray]:
-        if isinstance(approximate, Projection):
+        if width.deflated:
+            result = width.deflated(residual, left_out[active])
+        elif isinstance(approximate, Projection):
             result = approximate.times(residual)
         else:
             result = np.hstack([approximate[column].times(residual[:, [at]]) for at, column in enumerate(active)])
@@ -133,7 +147,7 @@ def conjugate_gradients(
             noise = noise[:, going] if noise.shape[1] > 1 else noise
         if not len(active):
             return solution, genetic
-        errors = np.sqrt(goal[active] / size) * leeway[active] * (count < SLOW_STEPS)
+        errors = np.sqrt(goal[active] / size) * leeway[active] * (count < SLOW_STEPS and not width.deflated)
         step(variances.genetic * (yield direction, left_out[active], errors) if variances.genetic else np.zeros(1))
         earlier, (steepest, size) = size, preconditioned()
         direction *= (size / earlier).astype(np.float32)
