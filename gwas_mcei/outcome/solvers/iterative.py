@@ -1,5 +1,6 @@
 """Mixed models by products with the genotypes: P y is solved for, and P is known through a few more solves."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -190,7 +191,7 @@ class IterativeSolver:
 
     def __init__(self, panel: Panel, relatives: Relatives, seed: int) -> None:
         self._panel, self._relatives, rng = panel, relatives, np.random.default_rng(seed)
-        self._seed = seed
+        self._seed, self._deflating = seed, threading.Lock()
         self._probes = rng.choice([-1.0, 1.0], (panel.n_samples, N_COLUMNS))
         chosen = evenly(panel.n_variants, MOST_CALIBRATION)
         order = np.argsort(np.arange(len(chosen)) % (MOST_CALIBRATION // N_CALIBRATION), kind="stable")
@@ -212,9 +213,11 @@ class IterativeSolver:
         trace, ratio = spectrum.trace, variances.genetic / variances.noise
         mean, square = (trace.moment(power) / spectrum.freedom for power in (1, 2))
         is_wide = ratio**2 * (square - mean**2) > (DEFLATED_SPREAD * (1 + ratio * mean)) ** 2
-        if not is_wide or self._deflation is None:
+        with self._deflating:  # The first trait that needs it makes it for all.
+            deflation = self._deflation if is_wide else None
+        if deflation is None:
             return Width(trace.nodes.max(), None)
-        return Width(trace.nodes.max(), self._deflation.preconditioner(working.design, variances, working.weights))
+        return Width(trace.nodes.max(), deflation.preconditioner(working.design, variances, working.weights))
 
     @lazy
     def _deflation(self) -> Deflation | None:
